@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The hooks by which stock x86 code reaches arch/x86/pibe/. Each is empty
+ * without CONFIG_PIBE_HARDEN.
+ */
+#ifndef _ASM_X86_PIBE_H
+#define _ASM_X86_PIBE_H
+
+#if defined(LINKER_SCRIPT)
+
+#ifdef CONFIG_PIBE_HARDEN
+/* Follows the stock thunks, so that one range holds them all. */
+#define PIBE_TEXT				\
+	*(.text..__x86.pibe_thunk)		\
+	__pibe_thunks_end = .;			\
+	. = ALIGN(64);				\
+	__pibe_switches_start = .;		\
+	KEEP(*(.pibe_stubs))			\
+	__pibe_switches_end = .;
+
+#define PIBE_INIT_DATA							\
+	. = ALIGN(8);							\
+	.pibe_switches : AT(ADDR(.pibe_switches) - LOAD_OFFSET) {	\
+		__pibe_plan_start = .;					\
+		KEEP(*(.pibe_switches))					\
+		__pibe_plan_end = .;					\
+	}
+#else
+#define PIBE_TEXT
+#define PIBE_INIT_DATA
+#endif
+
+#elif defined(__ASSEMBLY__)
+
+/*
+ * On entry from kernel mode: if the interrupt cut into a thunk, finish it.
+ * Clobbers the registers that a C function may.
+ */
+.macro PIBE_FINISH_THUNK pt_regs
+#ifdef CONFIG_PIBE_HARDEN
+	cmpq	$__x86_indirect_thunk_array, RIP+\pt_regs
+	jb	.Lnot_in_thunk_\@
+	cmpq	$__pibe_switches_end, RIP+\pt_regs
+	jae	.Lnot_in_thunk_\@
+	/* No return may run on a wrong guess here: see __HANDLE_INTR_SAFERET. */
+	lfence
+	leaq	\pt_regs, %rdi
+	call	pibe_finish_thunk
+.Lnot_in_thunk_\@:
+#endif
+.endm
+
+/* Stands before each RET that call depth tracking keeps out of the return thunk. */
+.macro PIBE_PRIVATE_RETURN
+#ifdef CONFIG_PIBE_HARDEN
+	ALTERNATIVE "", "jmp pibe_private_return", X86_FEATURE_CALL_DEPTH
+#endif
+.endm
+
+#else /* C */
+
+#include <linux/types.h>
+
+#ifdef CONFIG_PIBE_HARDEN
+extern u8 __pibe_switches_start[], __pibe_switches_end[];
+
+void pibe_force_thunks(void (*disable_rrsba)(void));
+void pibe_wrap_return_thunk(void);
+void pibe_patch_text(void);
+
+static __always_inline bool pibe_in_switch(unsigned long ip)
+{
+	return ip >= (unsigned long)__pibe_switches_start &&
+	       ip < (unsigned long)__pibe_switches_end;
+}
+#else
+static inline void pibe_force_thunks(void (*disable_rrsba)(void)) { }
+static inline void pibe_wrap_return_thunk(void) { }
+static inline void pibe_patch_text(void) { }
+static inline bool pibe_in_switch(unsigned long ip) { return false; }
+#endif
+
+#endif
+
+#endif /* _ASM_X86_PIBE_H */

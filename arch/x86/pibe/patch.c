@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Join PIBE's thunk and the stock ones, as select.c chose. */
+
+#include <linux/init.h>
+#include <linux/panic.h>
+#include <linux/string.h>
+#include <asm/cpufeature.h>
+#include <asm/nospec-branch.h>
+#include <asm/pibe.h>
+#include <asm/text-patching.h>
+
+#include "harden.h"
+
+#define NR_REGISTERS 16
+
+static void __init poke_jump(u8 *addr, const void *dest)
+{
+	text_poke_early(addr, text_gen_insn(JMP32_INSN_OPCODE, addr, dest), JMP32_INSN_SIZE);
+}
+
+static unsigned int __init find_target_store(const u8 *thunk)
+{
+	static const u8 trap[PIBE_TRAP_SIZE] __initconst = {
+		CALL_INSN_OPCODE, 1, 0, 0, 0, INT3_INSN_OPCODE
+	};
+	const unsigned int last = RETPOLINE_THUNK_SIZE - PIBE_STORE_TARGET_SIZE - JMP32_INSN_SIZE;
+
+	for (unsigned int store = sizeof(trap); store <= last; store++) {
+		if (!memcmp(thunk + store - sizeof(trap), trap, sizeof(trap)))
+			return store;
+	}
+	/* Carrying on would report defences that are not there. */
+	panic("pibe: %pS is not a retpoline; boot with pibe=off\n", thunk);
+}
+
+/*
+ * A retpoline ends in a return, which would now go through the return
+ * retpoline as well. One trap is enough, so skip to the fence.
+ */
+static void __init fence_retpolines(struct pibe_retpolines *array, retpoline_thunk_t *thunks)
+{
+	for (int reg = 0; reg < NR_REGISTERS; reg++) {
+		array->store = find_target_store(thunks[reg]);
+		poke_jump(thunks[reg] + array->store + PIBE_STORE_TARGET_SIZE, pibe_fenced_return);
+	}
+	array->start = thunks[0];
+}
+
+/* Runs after the stock patching, on one CPU and with NMIs stopped. */
+void __init pibe_patch_text(void)
+{
+	struct pibe_state *state = &pibe_state;
+
+	if (state->turned_off_by)
+		return;
+
+	if (state->route.exit_to_stock)
+		poke_jump(pibe_thunk_exit, state->stock_thunk);
+	if (state->route.private != PIBE_ENTER_NEVER)
+		poke_jump(pibe_private_return, pibe_entry_address(state->route.private));
+
+	if (boot_cpu_has(X86_FEATURE_RETPOLINE) && !boot_cpu_has(X86_FEATURE_RETPOLINE_LFENCE))
+		fence_retpolines(&state->retpolines[0], __x86_indirect_thunk_array);
+	if (cpu_feature_enabled(X86_FEATURE_CALL_DEPTH)) {
+		fence_retpolines(&state->retpolines[1], __x86_indirect_call_thunk_array);
+		fence_retpolines(&state->retpolines[2], __x86_indirect_jump_thunk_array);
+	}
+}

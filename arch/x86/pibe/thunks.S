@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * PIBE's return thunk. It wraps the CPU's own and never replaces it: on AMD,
+ * safety comes from the address of one untrained RET.
+ *
+ * Nothing here changes a register or a flag. pibe_finish_thunk() knows the
+ * state of the stack at each instruction; change the two together.
+ */
+#include <linux/export.h>
+#include <linux/linkage.h>
+#include <asm/nospec-branch.h>
+#include <asm/unwind_hints.h>
+
+/* A RET with room for the JMP that pibe_patch_text() may put in its place. */
+.macro PATCHABLE_RET
+	ANNOTATE_UNRET_SAFE
+	ret
+	.fill 4, 1, 0xcc
+.endm
+
+	.section .text..__x86.pibe_thunk, "ax"
+	.balign 64, 0xcc
+
+SYM_CODE_START(pibe_return_thunk)
+	UNWIND_HINT_FUNC
+	ANNOTATE_NOENDBR
+	ANNOTATE_INTRA_FUNCTION_CALL
+	call	.Ltrap_set
+	int3
+.Ltrap_set:
+	ANNOTATE_NOENDBR
+	lea	8(%rsp), %rsp
+
+/* The indirect thunks have set their own trap, and join here. */
+SYM_INNER_LABEL(pibe_fenced_return, SYM_L_GLOBAL)
+	UNWIND_HINT_FUNC
+	ANNOTATE_NOENDBR
+#ifdef CONFIG_PIBE_LVI
+	/*
+	 * Loading and storing the target takes any fault or assist now, and
+	 * lets the RET forward from the store. Unlike NOT; NOT, a shift by zero
+	 * never shows an unwinder a wrong address.
+	 */
+	shlq	$0, (%rsp)
+	lfence
+#endif
+SYM_INNER_LABEL(pibe_thunk_exit, SYM_L_GLOBAL)
+	ANNOTATE_NOENDBR
+	PATCHABLE_RET
+SYM_CODE_END(pibe_return_thunk)
+
+/* See PIBE_PRIVATE_RETURN. */
+SYM_CODE_START(pibe_private_return)
+	UNWIND_HINT_FUNC
+	ANNOTATE_NOENDBR
+	PATCHABLE_RET
+SYM_CODE_END(pibe_private_return)

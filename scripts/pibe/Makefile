@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# What the LTO links need: the LLVM plugin, and the checked profile.
+
+plugin-sources := $(notdir $(wildcard $(src)/plugin/*.cpp))
+plugin-objs := $(addprefix plugin/, $(plugin-sources:.cpp=.o))
+
+always-y += pibe.so
+targets += $(plugin-objs)
+
+ifdef CONFIG_PIBE_PLUGIN
+lld-major := $(shell expr $(CONFIG_LLD_VERSION) / 10000)
+llvm-major := $(firstword $(subst ., ,$(shell $(PIBE_LLVM_CONFIG) --version 2>/dev/null)))
+llvm-headers := $(wildcard $(shell $(PIBE_LLVM_CONFIG) --includedir 2>/dev/null)/llvm/IR/Module.h)
+ifneq ($(and $(llvm-headers),$(llvm-major)),$(lld-major))
+$(error PIBE needs the headers of LLVM $(lld-major): install llvm-$(lld-major)-dev, or set PIBE_LLVM_CONFIG to its llvm-config)
+endif
+plugin-cxxflags := $(patsubst -I%,-isystem %,$(shell $(PIBE_LLVM_CONFIG) --cxxflags))
+endif
+
+quiet_cmd_plugin_cxx = HOSTCXX $@
+      cmd_plugin_cxx = $(HOSTCXX) -Wp,-MMD,$(depfile) $(plugin-cxxflags) -Wall -O1 -fPIC \
+		       $(HOSTCXXFLAGS) -c -o $@ $<
+
+$(obj)/plugin/%.o: $(src)/plugin/%.cpp FORCE
+	$(call if_changed_dep,plugin_cxx)
+
+# LLVM's symbols come from the linker that loads the plugin.
+quiet_cmd_plugin_ld = HOSTLD  $@
+      cmd_plugin_ld = $(HOSTCXX) $(KBUILD_HOSTLDFLAGS) -shared -o $@ $(real-prereqs)
+
+$(obj)/pibe.so: $(addprefix $(obj)/, $(plugin-objs)) FORCE
+	$(call if_changed,plugin_ld)
+
+# This runs on every build, and touches its outputs only if they change.
+always-$(CONFIG_PIBE_OPTIMIZE) += profile.txt
+
+$(obj)/profile.txt: export PIBE_PROFILE_PATH = $(value CONFIG_PIBE_OPTIMIZE_PROFILE)
+$(obj)/profile.txt: FORCE
+	$(Q)$(PIBE_KBUILD) prepare "$$PIBE_PROFILE_PATH" --srctree $(srctree) \
+		--output $@ --header include/generated/pibe-profile.h
