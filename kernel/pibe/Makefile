@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0
+
+# The plugin sees only what goes through LTO, and must not count the profiler.
+ccflags-remove-y := $(CC_FLAGS_LTO)
+
+# count.o runs ahead of every indirect call, so it must call nothing itself.
+KASAN_SANITIZE_count.o := n
+KCSAN_SANITIZE_count.o := n
+KMSAN_SANITIZE_count.o := n
+UBSAN_SANITIZE_count.o := n
+KCOV_INSTRUMENT_count.o := n
+GCOV_PROFILE_count.o := n
+CFLAGS_REMOVE_count.o := $(CC_FLAGS_FTRACE)
+CFLAGS_count.o := -fno-stack-protector -DDISABLE_BRANCH_PROFILING
+
+obj-y := status.o
+obj-$(CONFIG_DEBUG_FS) += debugfs.o
+
+ifdef CONFIG_PIBE_PROFILE
+obj-y += count.o counters.o edges.o link.o profile.o profile_fs.o table.o
+obj-$(CONFIG_MODULES) += module.o
+endif

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Sets of named edges, in which equal names add up. */
+
+#include <kunit/visibility.h>
+#include <linux/export.h>
+#include <linux/jhash.h>
+#include <linux/rbtree.h>
+#include <linux/sched.h>
+#include <linux/slab.h>
+#include <linux/sort.h>
+#include <linux/sprintf.h>
+#include <linux/string.h>
+
+#include "edges.h"
+
+#define for_each_edge(edge, next, edges) \
+	rbtree_postorder_for_each_entry_safe(edge, next, &(edges)->root, node)
+
+static const char *const kind_names[] = {
+	[PIBE_DIRECT]	= "direct",
+	[PIBE_BUILTIN]	= "builtin",
+	[PIBE_ASM]	= "asm",
+	[PIBE_INDIRECT]	= "indirect",
+	[PIBE_STATIC]	= "static",
+};
+
+static int compare_names(struct rb_node *left, const struct rb_node *right)
+{
+	const struct pibe_edge *a = rb_entry(left, struct pibe_edge, node);
+	const struct pibe_edge *b = rb_entry(right, struct pibe_edge, node);
+
+	if (a->hash != b->hash)
+		return a->hash < b->hash ? -1 : 1;
+	return strcmp(a->text, b->text);
+}
+
+/* Consumes @edge, which is NULL if it could not be allocated. */
+static void insert(struct pibe_edges *edges, struct pibe_edge *edge, u64 count)
+{
+	struct rb_node *equal;
+
+	if (!edge) {
+		edges->lost += count;
+		return;
+	}
+
+	edge->count = count;
+	equal = rb_find_add(&edge->node, &edges->root, compare_names);
+	if (equal) {
+		rb_entry(equal, struct pibe_edge, node)->count += count;
+		kfree(edge);
+	} else {
+		edges->nr++;
+	}
+	cond_resched();
+}
+
+void pibe_edges_add(struct pibe_edges *edges, u64 count, const char *caller,
+		    const char *callee, const char *place, enum pibe_kind kind)
+{
+	struct pibe_edge *edge;
+	size_t size;
+
+	if (!count)
+		return;
+
+	size = strlen(caller) + strlen(callee) + strlen(place) + strlen(kind_names[kind]) +
+	       sizeof("\t\t\t");
+	edge = kmalloc(struct_size(edge, text, size), GFP_KERNEL);
+	if (edge) {
+		snprintf(edge->text, size, "%s\t%s\t%s\t%s", caller, callee, place,
+			 kind_names[kind]);
+		edge->hash = jhash(edge->text, size, 0);
+	}
+	insert(edges, edge, count);
+}
+EXPORT_SYMBOL_IF_KUNIT(pibe_edges_add);
+
+/* Add a copy of each edge in @from. What @from has lost is not carried over. */
+void pibe_edges_merge(struct pibe_edges *edges, const struct pibe_edges *from)
+{
+	struct pibe_edge *edge, *next;
+
+	for_each_edge(edge, next, from) {
+		size_t size = offsetof(struct pibe_edge, text) + strlen(edge->text) + 1;
+
+		insert(edges, kmemdup(edge, size, GFP_KERNEL), edge->count);
+	}
+}
+EXPORT_SYMBOL_IF_KUNIT(pibe_edges_merge);
+
+static int hottest_first(const void *left, const void *right)
+{
+	const struct pibe_edge *a = *(const struct pibe_edge *const *)left;
+	const struct pibe_edge *b = *(const struct pibe_edge *const *)right;
+
+	/* sort() never yields by itself. */
+	cond_resched();
+	if (a->count != b->count)
+		return a->count > b->count ? -1 : 1;
+	return strcmp(a->text, b->text);
+}
+
+/* Returns pointers to all the edges, hottest first, for kvfree(); or NULL. */
+struct pibe_edge **pibe_edges_sort(const struct pibe_edges *edges)
+{
+	struct pibe_edge **sorted = kvmalloc_array(edges->nr, sizeof(*sorted), GFP_KERNEL);
+	struct pibe_edge *edge, *next;
+	size_t nr = 0;
+
+	if (!sorted)
+		return NULL;
+
+	for_each_edge(edge, next, edges)
+		sorted[nr++] = edge;
+	sort(sorted, nr, sizeof(*sorted), hottest_first, NULL);
+	return sorted;
+}
+EXPORT_SYMBOL_IF_KUNIT(pibe_edges_sort);
+
+void pibe_edges_clear(struct pibe_edges *edges)
+{
+	struct pibe_edge *edge, *next;
+
+	for_each_edge(edge, next, edges) {
+		kfree(edge);
+		cond_resched();
+	}
+	*edges = (struct pibe_edges) {};
+}
+EXPORT_SYMBOL_IF_KUNIT(pibe_edges_clear);

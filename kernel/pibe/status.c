@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Which defences are on, and which profile built this kernel. */
+
+#include <linux/init.h>
+#include <linux/pibe.h>
+#include <linux/printk.h>
+#include <linux/seq_buf.h>
+#include <linux/slab.h>
+
+#ifdef CONFIG_PIBE_OPTIMIZE
+#include <generated/pibe-profile.h>
+#endif
+
+#include "profile.h"
+#include "status.h"
+
+static void describe_build(struct seq_buf *out)
+{
+#ifdef CONFIG_PIBE_OPTIMIZE
+	seq_buf_printf(out, "profile: %s sha256:%s (kernel %s, source %s)\n",
+		       PIBE_PROFILE_NAME, PIBE_PROFILE_SHA256,
+		       PIBE_PROFILE_KERNEL, PIBE_PROFILE_SOURCE);
+	seq_buf_printf(out, "policy: %s\n",
+		       IS_ENABLED(CONFIG_PIBE_POLICY_PAPER) ?
+		       "paper (unguarded, for comparison only)" : "guarded");
+#else
+	seq_buf_puts(out, "profile: none\npolicy: none\n");
+#endif
+}
+
+void pibe_describe(struct seq_buf *out)
+{
+	pibe_describe_defences(out);
+	describe_build(out);
+	if (IS_ENABLED(CONFIG_PIBE_PROFILE))
+		pibe_profile_describe(out);
+	else
+		seq_buf_puts(out, "counters: none\n");
+}
+
+static int __init pibe_log_status(void)
+{
+	char *text __free(kfree) = kmalloc(PAGE_SIZE, GFP_KERNEL);
+	struct seq_buf out;
+
+	if (!text)
+		return -ENOMEM;
+
+	seq_buf_init(&out, text, PAGE_SIZE);
+	pibe_describe(&out);
+	seq_buf_do_printk(&out, KERN_INFO "pibe: ");
+	return 0;
+}
+late_initcall(pibe_log_status);
