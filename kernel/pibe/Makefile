@@ -19,4 +19,5 @@ obj-$(CONFIG_DEBUG_FS) += debugfs.o
 ifdef CONFIG_PIBE_PROFILE
 obj-y += count.o counters.o edges.o link.o profile.o profile_fs.o table.o
 obj-$(CONFIG_MODULES) += module.o
+obj-$(CONFIG_PIBE_KUNIT_TEST) += pibe_profile_kunit.o
 endif

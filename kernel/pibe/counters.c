@@ -54,8 +54,9 @@ u64 pibe_counters_read(const struct pibe_counters *counters, u32 i)
 	u64 sum = 0;
 	int cpu;
 
+	/* Other CPUs keep counting; an aligned word is read whole. */
 	for_each_possible_cpu(cpu)
-		sum += data_race(READ_ONCE(*per_cpu_ptr(counter, cpu)));
+		sum += READ_ONCE(*per_cpu_ptr(counter, cpu));
 	return sum - counters->base[i];
 }
 EXPORT_SYMBOL_IF_KUNIT(pibe_counters_read);
