@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: GPL-2.0
+
+ARCH ?= $(shell uname -m)
+ifneq ($(filter x86 x86_64,$(ARCH)),)
+
+TEST_GEN_PROGS := live_text_test controls_test counts_test
+# Only a reboot lifts lockdown, so this one is run by hand.
+TEST_GEN_PROGS_EXTENDED := lockdown_test
+TEST_GEN_MODS_DIR := module
+EXTRA_CLEAN = $(OUTPUT)/inat-tables.c $(OUTPUT)/*.o
+
+endif
+
+LOCAL_HDRS := $(wildcard *.h) module/pibe_selftest.h ../../../../arch/x86/pibe/exemptions.h
+
+include ../lib.mk
+
+CFLAGS += -O2 -Wall
+
+x86_tools := $(top_srcdir)/tools/arch/x86
+insn_objs := $(OUTPUT)/insn.o $(OUTPUT)/inat.o
+
+$(OUTPUT)/controls_test $(OUTPUT)/counts_test: files.c profile.c
+$(OUTPUT)/lockdown_test: files.c
+$(OUTPUT)/live_text_test: files.c text.c thunks.c $(insn_objs)
+$(OUTPUT)/live_text_test: private CFLAGS += -I$(x86_tools)/include
+
+# The kernel's instruction decoder, built as objtool builds it.
+$(insn_objs): $(OUTPUT)/%.o: $(x86_tools)/lib/%.c $(OUTPUT)/inat-tables.c
+	$(call msg,CC,,$@)
+	$(Q)$(CC) $(CFLAGS) -I$(top_srcdir)/tools/include -I$(x86_tools)/include -I$(OUTPUT) \
+		-c $< -o $@
+
+$(OUTPUT)/inat-tables.c: $(x86_tools)/tools/gen-insn-attr-x86.awk $(x86_tools)/lib/x86-opcode-map.txt
+	$(call msg,GEN,,$@)
+	$(Q)awk -f $^ > $@
+
+.DELETE_ON_ERROR:
