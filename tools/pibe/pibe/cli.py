@@ -12,7 +12,13 @@ Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 # Every start imports all of these, also on profiled machines that have only the standard
 # library. Anything slow or third-party is imported inside the subcommand's run().
-SUBCOMMANDS = ("pibe.install",)
+SUBCOMMANDS = (
+    "pibe.install",
+    "pibe.record",
+    "pibe.export",
+    "pibe.bench",
+    "pibe.demo",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
