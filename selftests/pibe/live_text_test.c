@@ -82,7 +82,7 @@ static void sweep(struct __test_metadata *_metadata,
 	struct findings findings = {};
 
 	for_each_instruction(check, &findings);
-	ksft_print_msg("checked %lu\n", findings.checked);
+	ksft_print_msg("%lu faults in %lu instructions\n", findings.faults, findings.checked);
 	EXPECT_LT(0, findings.checked);
 	EXPECT_EQ(0, findings.faults);
 }
