@@ -11,6 +11,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from elftools.elf.elffile import ELFFile
+
 from pibe.errors import PibeError
 from pibe.programs import require, run
 
@@ -61,7 +63,9 @@ class GuestError(PibeError):
 
     def __init__(self, cause: str, console: str, output: str) -> None:
         splat = _SPLAT.search(console)
-        excerpt = console[splat.start() :].splitlines()[:60] if splat else console.splitlines()[-20:]
+        excerpt = (
+            console[splat.start() :].splitlines()[:60] if splat else console.splitlines()[-20:]
+        )
         super().__init__("\n".join([f"guest: {cause}", *output.splitlines()[-20:], *excerpt]))
         self.console = console
         self.output = output
@@ -115,9 +119,17 @@ def boot(
         return _read_report(work)
 
 
+def _static_busybox() -> Path:
+    busybox = Path(require("busybox", "busybox-static"))
+    with busybox.open("rb") as file:
+        if any(ELFFile(file).iter_segments("PT_INTERP")):
+            raise PibeError(f"{busybox} needs shared libraries; install the package busybox-static")
+    return busybox
+
+
 def _pack_initramfs(work: Path, files: Mapping[str, Path | bytes]) -> None:
     root = work / "root"
-    busybox = Path(require("busybox", "busybox-static"))
+    busybox = _static_busybox()
     for name, source in {"init": _INIT.read_bytes(), "bin/busybox": busybox, **files}.items():
         target = root / name.lstrip("/")
         target.parent.mkdir(parents=True, exist_ok=True)

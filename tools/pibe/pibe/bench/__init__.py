@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0
+"""pibe bench: count the thunks, bare branches and instructions that kernels execute."""
+
+import argparse
+
+from pibe.cli import Subparsers
+
+DEFAULT_KERNELS = ("defended", "pibe")
+DEFAULT_SUITES = ("lmbench", "held-out")
+
+
+def run(args: argparse.Namespace) -> int:
+    import json
+
+    from pibe.bench import comparison, report
+    from pibe.kernels.builder import build
+    from pibe.kernels.workspace import Workspace
+    from pibe.progress import Steps
+
+    names = list(dict.fromkeys([comparison.BASELINE, *(args.kernel or DEFAULT_KERNELS)]))
+    suites = list(dict.fromkeys(args.suite or DEFAULT_SUITES))
+    workspace = Workspace.from_environment()
+    with Steps() as steps:
+        if args.no_build:
+            kernels = [workspace.existing_kernel(name) for name in names]
+        else:
+            kernels = build(names, workspace, steps)
+        outcomes = comparison.measure(kernels, suites, steps, sites=args.sites)
+    if args.json:
+        print(json.dumps(report.as_json(outcomes), indent=2))
+    else:
+        report.print_tables(outcomes)
+    comparison.check_no_leaks(outcomes)
+    return 0
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of sites")
+    return int(text)
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "bench",
+        help="count the thunks that kernels execute",
+        description="Count, under QEMU, the thunks, bare branches and instructions that each "
+        "kernel executes per operation. Kernels that are missing or stale are built first, "
+        "under $PIBE_BUILD (default: build).",
+    )
+    parser.add_argument(
+        "--kernel",
+        action="append",
+        metavar="NAME",
+        help="defended, profile, pibe or paper; may be repeated (default: "
+        f"{' and '.join(DEFAULT_KERNELS)}); baseline is always measured",
+    )
+    parser.add_argument(
+        "--suite",
+        action="append",
+        choices=(*DEFAULT_SUITES, "general"),
+        help=f"may be repeated (default: {' and '.join(DEFAULT_SUITES)})",
+    )
+    parser.add_argument(
+        "--sites",
+        type=_count,
+        default=0,
+        metavar="N",
+        help="list the N places that add most to the residual",
+    )
+    parser.add_argument(
+        "--no-build",
+        action="store_true",
+        help="measure the kernels as they are; NAME may then be any directory in kernels/",
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object, no tables")
+    parser.set_defaults(run=run)

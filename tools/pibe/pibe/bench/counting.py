@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Run suites under the QEMU plugin, and read what it counted."""
+
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pibe.bench import workload
+from pibe.bench.image import Image
+from pibe.errors import PibeError
+from pibe.kernels.workspace import Kernel
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What the kernel executed in all iterations of one test. Counters are by source address."""
+
+    iterations: int
+    instructions: int
+    branches: int
+    """Returns, indirect calls and indirect jumps, inside thunks and outside."""
+    unfenced: int
+    """Returns inside thunks that did not directly follow an lfence."""
+    thunks: Counter[int]
+    """Entries into thunks. One from a switch stub is charged to the site that entered the stub."""
+    bare: Counter[int]
+    """Branches outside thunks."""
+    switches: Counter[int]
+    """Entries into switch stubs."""
+
+
+# By suite, then by test.
+Measurement = dict[str, dict[str, Counts]]
+
+
+def count(
+    kernel: Kernel, suites: Sequence[str], *, cpu: str = "max", cmdline: str = "", divisor: int = 1
+) -> Measurement:
+    image = Image(kernel.vmlinux)
+    with tempfile.TemporaryDirectory(prefix="pibe-count-") as scratch:
+        plugin, out = Path(scratch, "counter.so"), Path(scratch, "counts")
+        plugin.write_bytes(workload.counter_plugin())
+        arguments = [
+            f"file={plugin}",
+            f"out={out}",
+            *(f"thunks={extent.start:x}-{extent.stop:x}" for extent in image.thunks),
+            *(f"switches={extent.start:x}-{extent.stop:x}" for extent in image.switches),
+        ]
+        result = workload.run_workload(
+            kernel,
+            workload.driver_command(suites, divisor),
+            cpu=cpu,
+            cmdline=cmdline,
+            plugin=",".join(argument.replace(",", ",,") for argument in arguments),
+        )
+        return pair_up(result.output.splitlines(), out.read_text().splitlines())
+
+
+def pair_up(tests: Sequence[str], windows: Sequence[str]) -> Measurement:
+    """Match the driver's lines with the plugin's, which come in the same order."""
+    if not tests or len(tests) != len(windows):
+        raise PibeError(f"the driver ran {len(tests)} tests, but QEMU counted {len(windows)}")
+    measurement: Measurement = {}
+    for test, window in zip(tests, windows, strict=True):
+        suite, name, iterations = test.split()
+        measurement.setdefault(suite, {})[name] = _parse(int(iterations), window)
+    return measurement
+
+
+def _parse(iterations: int, window: str) -> Counts:
+    totals = json.loads(window)
+    events: list[Counter[int]] = [Counter(), Counter(), Counter()]
+    for address, *numbers in totals.pop("sites"):
+        for counter, number in zip(events, numbers, strict=True):
+            if number:
+                counter[address] += number
+    return Counts(iterations, **totals, thunks=events[0], bare=events[1], switches=events[2])

@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Present a comparison as tables or as JSON."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from pibe.bench.comparison import BASELINE, DEFENDED, NamedSite, Outcome
+
+_METHOD = "counted under QEMU's emulator, not timed"
+
+
+def _text_ratio(outcome: Outcome, outcomes: Mapping[str, Outcome]) -> float | None:
+    return outcome.text_bytes / outcomes[DEFENDED].text_bytes if DEFENDED in outcomes else None
+
+
+def as_json(outcomes: Mapping[str, Outcome]) -> dict[str, object]:
+    return {
+        "method": _METHOD,
+        "summary": {name: _summary(outcome, outcomes) for name, outcome in outcomes.items()},
+        "tests": {
+            name: {suite: asdict(figures)["tests"] for suite, figures in outcome.suites.items()}
+            for name, outcome in outcomes.items()
+        },
+        "sites": {
+            name: {suite: list(map(_site, sites)) for suite, sites in outcome.sites.items()}
+            for name, outcome in outcomes.items()
+            if outcome.sites
+        },
+    }
+
+
+def _summary(outcome: Outcome, outcomes: Mapping[str, Outcome]) -> dict[str, object]:
+    suites = {
+        suite: {key: value for key, value in asdict(figures).items() if key != "tests"}
+        for suite, figures in outcome.suites.items()
+    }
+    return {
+        **suites.pop("lmbench", {}),
+        **{suite.replace("-", "_"): figures for suite, figures in suites.items()},
+        "text_bytes": outcome.text_bytes,
+        "text": _text_ratio(outcome, outcomes),
+        "link_seconds": outcome.link_seconds,
+    }
+
+
+def _site(named: NamedSite) -> dict[str, object]:
+    # Readers that hold numbers as doubles would round an address.
+    address = f"{named.site.address:#x}"
+    return {
+        **asdict(named.site),
+        "address": address,
+        "symbol": named.symbol,
+        "source": named.source,
+    }
+
+
+def print_tables(outcomes: Mapping[str, Outcome]) -> None:
+    console = Console(markup=False, highlight=False)
+    if not console.is_terminal:
+        # A file has no right margin, and names must not be cut short.
+        console.width = 1000
+    for table in _tables(outcomes):
+        console.print(table)
+
+
+def _tables(outcomes: Mapping[str, Outcome]) -> Iterator[Table]:
+    for suite in outcomes[BASELINE].suites:
+        yield _suite_table(suite, outcomes)
+    for name, outcome in outcomes.items():
+        for suite, sites in outcome.sites.items():
+            yield _site_table(f"{name}, {suite}: what is left (counted)", sites)
+    yield _summary_table(outcomes)
+
+
+def _table(title: str, *columns: str | Column) -> Table:
+    return Table(
+        *columns,
+        title=title,
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        padding=(0, 0, 0, 1),
+        pad_edge=False,
+    )
+
+
+def _number(header: str) -> Column:
+    return Column(header, justify="right")
+
+
+def _suite_table(suite: str, outcomes: Mapping[str, Outcome]) -> Table:
+    others = {name: o.suites[suite].tests for name, o in outcomes.items() if name != BASELINE}
+    headers = [f"{BASELINE}\nbranches", "\ninsns"]
+    for name in others:
+        headers += [f"{name}\nthunks", "\nresidual", "\ninsns"]
+    table = _table(f"{suite}, per operation (counted)", "\ntest", *map(_number, headers))
+    for test, baseline in outcomes[BASELINE].suites[suite].tests.items():
+        cells = [f"{baseline.branches:.1f}", f"{baseline.instructions:.0f}"]
+        for figures in (tests[test] for tests in others.values()):
+            ratio = figures.instructions / baseline.instructions
+            cells += [f"{figures.thunks:.1f}", f"{figures.residual:.1%}", f"{ratio:.2f}x"]
+        table.add_row(test, *cells)
+    return table
+
+
+def _site_table(title: str, sites: list[NamedSite]) -> Table:
+    place = Column("place", overflow="fold")
+    table = _table(title, _number("residual"), place, "source", "why", "mostly in")
+    for named in sites:
+        site = named.site
+        why = "switch miss" if site.switched else "no switch"
+        table.add_row(f"{site.residual:.3%}", named.symbol, named.source, why, site.worst_test)
+    return table
+
+
+def _summary_table(outcomes: Mapping[str, Outcome]) -> Table:
+    table = _table("Summary (counted, not timed)", "", *map(_number, outcomes))
+    for suite in outcomes[BASELINE].suites:
+        figures = [outcome.suites[suite] for outcome in outcomes.values()]
+        table.add_row(f"{suite}: residual", *(f"{f.residual:.1%}" for f in figures))
+        table.add_row(f"{suite}: instructions", *(f"{f.instructions:.2f}x" for f in figures))
+        table.add_row(f"{suite}: bare branches", *(f"{f.bare:,}" for f in figures))
+    table.add_row("text bytes", *(f"{outcome.text_bytes:,}" for outcome in outcomes.values()))
+    if DEFENDED in outcomes:
+        ratios = (_text_ratio(outcome, outcomes) for outcome in outcomes.values())
+        table.add_row(f"text against {DEFENDED}", *(f"{ratio:.2f}x" for ratio in ratios))
+    seconds = (outcome.link_seconds for outcome in outcomes.values())
+    table.add_row("link seconds (timed)", *("-" if s is None else f"{s:.0f}" for s in seconds))
+    return table

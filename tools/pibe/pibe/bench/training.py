@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The training run, which gives the demo its profile."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from pibe.bench import workload
+from pibe.kernels.workspace import Kernel
+
+SUITES = ("lmbench", "general")
+
+
+def train(kernel: Kernel, suites: Sequence[str] = SUITES, divisor: int = 1) -> bytes:
+    """Return the profile of `suites` on a kernel with CONFIG_PIBE_PROFILE."""
+    script = f"""
+        pibe=/sys/kernel/debug/pibe
+        echo 1 >$pibe/reset
+        echo 1 >$pibe/enable
+        {workload.driver_command(suites, divisor)}
+        echo 0 >$pibe/enable
+        cat $pibe/edges >/out/edges
+    """
+    return workload.run_workload(kernel, script).files["edges"]
+
+
+def fingerprint() -> str:
+    """Return a hash of what decides the profile, other than the kernel."""
+    sources = [Path(__file__), Path(workload.__file__), workload.SOURCES / "hello.c"]
+    sources += sorted(workload.SOURCES.glob("driver/*.[ch]"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Compile the driver and the counter, and run the driver's suites in a reproducible guest."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from pibe import guest
+from pibe.kernels.workspace import Kernel
+from pibe.programs import require, run
+
+SOURCES = Path(__file__).parent
+
+# Work that is left over from booting would be charged to the first tests.
+_IDLE_SECONDS = 30
+
+
+@cache
+def _compile(*arguments: str | Path) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="pibe-compile-") as scratch:
+        output = Path(scratch, "output")
+        flags = ("-std=gnu23", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra")
+        run([require("clang", "clang-22"), *flags, *arguments, "-o", output])
+        return output.read_bytes()
+
+
+def counter_plugin() -> bytes:
+    return _compile("-shared", "-fPIC", *sorted(SOURCES.glob("counter/*.c")))
+
+
+def guest_programs() -> dict[str, bytes]:
+    return {
+        "bin/driver": _compile("-static", *sorted(SOURCES.glob("driver/*.c"))),
+        "bin/hello": _compile("-static", SOURCES / "hello.c"),
+    }
+
+
+def driver_command(suites: Sequence[str], divisor: int = 1) -> str:
+    """`divisor` shortens the run by that factor."""
+    return f"driver {divisor} {' '.join(suites)}"
+
+
+def run_workload(
+    kernel: Kernel, script: str, *, cpu: str = "max", cmdline: str = "", plugin: str | None = None
+) -> guest.Result:
+    """Run `script`, which may call the driver, once the kernel has settled."""
+    return guest.boot(
+        kernel.image,
+        f"sleep {_IDLE_SECONDS}\n{script}",
+        files=guest_programs(),
+        cpu=cpu,
+        cmdline=f"nokaslr {cmdline}",
+        plugin=plugin,
+        reproducible=True,
+        timeout=900,
+    ).check()

@@ -1,0 +1,56 @@
+# SPDX-License-Identifier: GPL-2.0
+"""pibe demo: build, profile, optimise, verify and compare a small kernel."""
+
+import argparse
+
+from pibe.cli import Subparsers
+from pibe.errors import PibeError
+
+_DEFENCES = ("retpoline", "return-retpoline", "lvi")
+
+
+def check_status(status: str) -> None:
+    """Check that a kernel's debugfs status shows a profile, and every defence on."""
+    fields = dict(line.partition(": ")[::2] for line in status.splitlines())
+    faults = [
+        f"{name} is not on" for name in _DEFENCES if not fields.get(name, "").startswith("on")
+    ]
+    if fields.get("profile", "none") == "none":
+        faults.append("it names no profile")
+    if faults:
+        raise PibeError(f"the optimised kernel booted, but {' and '.join(faults)}:\n{status}")
+
+
+def run(_: argparse.Namespace) -> int:
+    from pibe import bench, guest
+    from pibe.bench import comparison, report
+    from pibe.kernels.builder import build
+    from pibe.kernels.workspace import Workspace
+    from pibe.progress import Steps
+
+    workspace = Workspace.from_environment()
+    with Steps() as steps:
+        kernels = build([comparison.BASELINE, *bench.DEFAULT_KERNELS], workspace, steps)
+        optimized = workspace.kernel("pibe")
+        with steps.step(f"Booting {optimized.name}"):
+            status = guest.boot(optimized.image, "cat /sys/kernel/debug/pibe/status").check().output
+            check_status(status)
+        outcomes = comparison.measure(kernels, bench.DEFAULT_SUITES, steps)
+
+    print(f"\n$ make pibe-optimize PROFILE={workspace.profile}")
+    print(optimized.read_record().summary)
+    print(f"\n# cat /sys/kernel/debug/pibe/status\n{status}")
+    report.print_tables(outcomes)
+    comparison.check_no_leaks(outcomes)
+    print(f"No hardened kernel executed a bare branch. They are in {optimized.directory.parent}.")
+    return 0
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "demo",
+        help="build, profile, optimise, verify and compare a small kernel",
+        description="Take a small kernel through every step of PIBE, under $PIBE_BUILD (default: "
+        "build). Whatever is current from an earlier run is reused.",
+    )
+    parser.set_defaults(run=run)

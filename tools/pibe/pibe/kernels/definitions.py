@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What each kernel is made of."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+_CONFIGS = Path(__file__).parent.parent / "configs"
+
+TEST_MODULE = "tools/testing/selftests/pibe/module/"
+
+
+@dataclass(frozen=True)
+class Tree:
+    """An object directory. The kernels that share one differ by little more than a link."""
+
+    name: str
+    variables: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ("bzImage", "modules")
+    image: str = "arch/x86/boot/bzImage"
+    critical: bool = False
+    """Other trees start when this one reaches its first link, which leaves CPUs idle."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    tree: Tree
+    fragments: tuple[str, ...]
+    """Files in configs/, applied on top of allnoconfig."""
+    options: tuple[str, ...] = ()
+    optimized: bool = False
+    """Built by "make pibe-optimize", from the profile that TRAINED_ON gives."""
+    test_module: bool = False
+    unused: tuple[str, ...] = ()
+    """Prefixes of the overlay's files, as installed, that cannot change this kernel."""
+
+    def requested_config(self) -> str:
+        lines = [line for name in self.fragments for line in _read_fragment(name)]
+        return "".join(f"{line}\n" for line in (*lines, *self.options))
+
+
+def _read_fragment(name: str) -> list[str]:
+    lines = (_CONFIGS / name).read_text().splitlines()
+    return [line for line in lines if line.startswith(("CONFIG_", "# CONFIG_"))]
+
+
+_OPTIMIZER = ("scripts/pibe/plugin/", "scripts/pibe/pibe_kbuild/")
+
+_BASELINE = Definition(
+    "baseline",
+    Tree("plain", variables=("KCFLAGS=-gline-tables-only",)),
+    fragments=("demo.config",),
+    unused=(*_OPTIMIZER, "arch/x86/pibe/", "kernel/pibe/", "tools/objtool/pibe/"),
+)
+_HARDENED = Definition(
+    "hardened",
+    Tree("thunks", critical=True),
+    fragments=("demo.config", "thunks.config"),
+    options=("CONFIG_PIBE_KUNIT_TEST=m",),
+    test_module=True,
+)
+
+
+def _hardened(
+    name: str, *options: str, optimized: bool = False, unused: tuple[str, ...] = ()
+) -> Definition:
+    options = (*_HARDENED.options, *options)
+    return replace(_HARDENED, name=name, options=options, optimized=optimized, unused=unused)
+
+
+TRAINED_ON = "profile"
+
+# In the order of building: TRAINED_ON comes before the optimised kernels.
+KERNELS = {
+    definition.name: definition
+    for definition in (
+        _BASELINE,
+        _hardened("defended", unused=_OPTIMIZER),
+        _hardened("profile", "CONFIG_PIBE_PROFILE=y", unused=("scripts/pibe/pibe_kbuild/",)),
+        _hardened("pibe", optimized=True),
+        _hardened("paper", "CONFIG_PIBE_OPTIMIZE=y", "CONFIG_PIBE_POLICY_PAPER=y", optimized=True),
+    )
+}

@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Build one kernel with the commands that a user would type, and put it in its place."""
+
+import itertools
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from pibe.errors import PibeError
+from pibe.kernels.definitions import TEST_MODULE, Definition
+from pibe.kernels.jobs import Jobs
+from pibe.kernels.workspace import BuildRecord, Kernel, Workspace
+from pibe.programs import search_path
+
+_FIXED_ENVIRONMENT = {
+    "KBUILD_BUILD_TIMESTAMP": "Thu Jan  1 00:00:00 UTC 1970",
+    "KBUILD_BUILD_USER": "pibe",
+    "KBUILD_BUILD_HOST": "pibe",
+    "KBUILD_BUILD_VERSION": "1",
+    "LC_ALL": "C",
+}
+_LINK = ["LD", "vmlinux.o"]
+_KBUILD_LINE = re.compile(r"  [A-Z][A-Z0-9_]* +(\[M\] +)?\S+$|Kernel: |make(\[\d+\])?: ")
+
+
+def optimizer_settings(definition: Definition) -> dict[str, str]:
+    """Return the only variables of the user's environment that may change a kernel."""
+    names = ("PIBE_FLAGS", "PIBE_REMARKS") if definition.optimized else ()
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def dropped_options(requested: str, config: str) -> list[str]:
+    """Return the requested lines that Kconfig did not honour."""
+    option = re.compile(r"^(?:# )?(CONFIG_\w+)(?:=(.*)| is not set)$", re.MULTILINE)
+    actual = {name: value or "n" for name, value in option.findall(config)}
+    wanted = {name: value or "n" for name, value in option.findall(requested)}
+    return [f"{name}={value}" for name, value in wanted.items() if actual.get(name, "n") != value]
+
+
+class Kbuild:
+    def __init__(
+        self,
+        definition: Definition,
+        workspace: Workspace,
+        jobs: Jobs,
+        *,
+        on_line: Callable[[str], None],
+        on_link: Callable[[], None],
+    ) -> None:
+        self._definition = definition
+        self._workspace = workspace
+        self._jobs = jobs
+        self._on_line = on_line
+        self._on_link = on_link
+        self._objects = workspace.objects / definition.tree.name
+        self._log = workspace.objects / f"{definition.name}.log"
+        self._link_start: float | None = None
+
+    def build(self, fingerprint: str) -> None:
+        self._objects.mkdir(parents=True, exist_ok=True)
+        self._log.write_text("")
+        self._configure()
+        summary = ""
+        if self._definition.optimized:
+            summary = _closing_words(
+                self._make("pibe-optimize", f"PROFILE={self._workspace.profile}")
+            )
+        else:
+            self._make(*self._definition.tree.targets)
+        self._check_config()
+        self._publish(BuildRecord(fingerprint, self._link_seconds(), summary))
+
+    def _make(self, *arguments: str) -> list[str]:
+        command = [
+            *("--no-print-directory", "-C", str(self._workspace.source), f"O={self._objects}"),
+            *("LLVM=1", *self._definition.tree.variables, *arguments),
+        ]
+        env = {
+            **_FIXED_ENVIRONMENT,
+            **optimizer_settings(self._definition),
+            "PATH": search_path(),
+            "TMPDIR": tempfile.gettempdir(),
+        }
+        lines: list[str] = []
+        with self._log.open("a", buffering=1) as log:
+
+            def follow(line: str) -> None:
+                print(line, file=log)
+                lines.append(line)
+                self._on_line(line.strip())
+                if line.split() == _LINK:
+                    self._link_start = time.time()
+                    self._on_link()
+
+            print("$ make", *command, file=log)
+            status = self._jobs.make(command, env, follow)
+        if status:
+            complaints = [line for line in lines if not _KBUILD_LINE.match(line)]
+            cause = f"{self._definition.name} did not build; the whole log is {self._log}"
+            raise PibeError("\n".join([cause, *complaints[-20:]]))
+        return lines
+
+    def _configure(self) -> None:
+        requested = self._objects / "requested.config"
+        requested.write_text(self._definition.requested_config())
+        self._make(f"KCONFIG_ALLCONFIG={requested}", "allnoconfig")
+        self._check_config()
+
+    def _check_config(self) -> None:
+        config = self._objects / ".config"
+        if dropped := dropped_options(self._definition.requested_config(), config.read_text()):
+            raise PibeError(
+                f"Kconfig dropped {', '.join(dropped)} from {self._definition.name}; "
+                f"see what they depend on, and what {config} lacks"
+            )
+
+    def _link_seconds(self) -> float | None:
+        if self._link_start is None:
+            return None
+        return round((self._objects / "vmlinux.o").stat().st_mtime - self._link_start, 1)
+
+    def _publish(self, record: BuildRecord) -> None:
+        final = self._workspace.kernel(self._definition.name).directory
+        new = Kernel(final.with_name(f".{final.name}.new"))
+        old = final.with_name(f".{final.name}.old")
+        for leftover in (new.directory, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+        new.modules.mkdir(parents=True)
+        for name in (self._definition.tree.image, "vmlinux", "System.map", "Module.symvers"):
+            shutil.copy(self._objects / name, new.directory)
+        shutil.copy(self._objects / ".config", new.config)
+        _copy_modules(self._objects, new.modules)
+        if self._definition.test_module:
+            self._build_test_module(new.modules)
+        shutil.copy(self._log, new.directory / "build.log")
+        new.write_record(record)
+
+        if final.exists():
+            final.rename(old)
+        new.directory.rename(final)
+        shutil.rmtree(old, ignore_errors=True)
+
+    def _build_test_module(self, destination: Path) -> None:
+        """It has to be now: the next kernel reconfigures the object directory."""
+        copy = self._objects.with_name(f"{self._objects.name}-test-module")
+        shutil.rmtree(copy, ignore_errors=True)
+        shutil.copytree(self._workspace.source / TEST_MODULE, copy)
+        self._make(f"M={copy}", "modules")
+        _copy_modules(copy, destination)
+
+
+def _copy_modules(objects: Path, destination: Path) -> None:
+    # Not every *.ko: other kernels have left theirs in the same directory.
+    for name in (objects / "modules.order").read_text().splitlines():
+        shutil.copy((objects / name).with_suffix(".ko"), destination)
+
+
+def _closing_words(lines: list[str]) -> str:
+    tail = itertools.takewhile(lambda line: not _KBUILD_LINE.match(line), reversed(lines))
+    return "\n".join(reversed(list(tail))).strip("\n")

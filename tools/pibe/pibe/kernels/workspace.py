@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Where things are in the build directory."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pibe.errors import PibeError
+
+
+@dataclass(frozen=True)
+class BuildRecord:
+    fingerprint: str = ""
+    """A hash of everything that went into the kernel."""
+    link_seconds: float | None = None
+    """How long vmlinux.o took, with objtool, unless make found it up to date."""
+    summary: str = ""
+    """The closing words of "make pibe-optimize"."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A finished kernel."""
+
+    directory: Path
+
+    @property
+    def name(self) -> str:
+        return self.directory.name
+
+    @property
+    def image(self) -> Path:
+        return self.directory / "bzImage"
+
+    @property
+    def vmlinux(self) -> Path:
+        return self.directory / "vmlinux"
+
+    @property
+    def config(self) -> Path:
+        return self.directory / "config"
+
+    @property
+    def modules(self) -> Path:
+        return self.directory / "modules"
+
+    def read_record(self) -> BuildRecord:
+        """A kernel that was put here by hand has an empty record."""
+        path = self.directory / "build.json"
+        return BuildRecord(**json.loads(path.read_text())) if path.exists() else BuildRecord()
+
+    def write_record(self, record: BuildRecord) -> None:
+        (self.directory / "build.json").write_text(json.dumps(asdict(record), indent=2) + "\n")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    tarball: Path = Path("/usr/src/linux-source-6.12.tar.xz")
+
+    @classmethod
+    def from_environment(cls) -> "Workspace":
+        return cls(Path(os.environ.get("PIBE_BUILD") or "build").absolute())
+
+    @property
+    def source(self) -> Path:
+        return self.root / "linux"
+
+    @property
+    def objects(self) -> Path:
+        return self.root / "obj"
+
+    @property
+    def profile(self) -> Path:
+        return self.root / "demo.profile"
+
+    def kernel(self, name: str) -> Kernel:
+        return Kernel(self.root / "kernels" / name)
+
+    def existing_kernel(self, name: str) -> Kernel:
+        """Return a kernel as it is, whether or not it is current."""
+        kernel = self.kernel(name)
+        for path in (kernel.image, kernel.vmlinux):
+            if not path.is_file():
+                raise PibeError(f"{path} does not exist; 'pibe bench --kernel NAME' builds it")
+        return kernel
