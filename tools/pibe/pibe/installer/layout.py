@@ -32,7 +32,9 @@ _MOVED = {
 # What an in-tree build writes into PIBE's directories, and what PIBE makes it write elsewhere.
 _PRODUCTS = (
     *("*.[ao]", "*.ko", "*.so", "*.mod", "*.mod.c", "*.dwo", "*.gcno", "*.pyc"),
-    *(".*.cmd", ".*.d", ".*.tmp", ".*.pibe-*", "modules.order", "scripts/pibe/profile.txt"),
+    *(".*.cmd", ".*.d", ".*.tmp", ".*.pibe-*", "modules.order", "Module.symvers"),
+    "scripts/pibe/profile.txt",
+    "tools/testing/selftests/pibe/inat-tables.c",
 )
 PRODUCTS_ELSEWHERE = (".vmlinux.o.pibe-*", "include/generated/pibe-profile.h")
 

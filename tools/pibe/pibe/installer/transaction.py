@@ -10,7 +10,7 @@ from pathlib import Path
 from pibe.errors import PibeError
 from pibe.installer import manifest
 from pibe.installer.plan import Plan, plan_install, plan_removal
-from pibe_kbuild.atomic import TEMPORARY_GLOB, write_atomically
+from pibe_kbuild.atomic import TEMPORARY_GLOB, write_if_changed
 
 
 def install(tree: Path, overlay: Path) -> Plan:
@@ -50,7 +50,8 @@ def _commit(tree: Path, plan: Plan) -> Plan:
         path = tree / name
         if file:
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, file.content, file.mode)
+            write_if_changed(path, file.content)
+            path.chmod(file.mode)
         else:
             path.unlink(missing_ok=True)
 

@@ -1,0 +1,309 @@
+# SPDX-License-Identifier: GPL-2.0
+"""pibe install, on a small stand-in for a kernel tree."""
+
+import difflib
+import itertools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from pibe.cli import main
+from pibe.errors import PibeError
+from pibe.install import install, remove
+from pibe.installer import layout, manifest
+
+MAKEFILE = "VERSION = 6\nPATCHLEVEL = 12\n" + "".join(f"line {n}\n" for n in range(30))
+STOCK = {
+    "Makefile": MAKEFILE,
+    "Kconfig": "source a\n",
+    "kernel/Makefile": "obj-y = fork.o\n",
+    "scripts/link.sh": "ld\n",
+    "tools/objtool/Build": "",
+}
+PATCH = "scripts/pibe/patches/6.12/0001.patch"
+
+
+def put(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def patch_to(files):
+    return "".join(
+        f"diff --git a/{name} b/{name}\n"
+        + "".join(
+            difflib.unified_diff(
+                STOCK[name].splitlines(True), text.splitlines(True), f"a/{name}", f"b/{name}"
+            )
+        )
+        for name, text in files.items()
+    )
+
+
+def snapshot(root):
+    return {
+        path.relative_to(root).as_posix(): (
+            path.lstat().st_mode,
+            path.is_file() and path.read_bytes(),
+        )
+        for path in root.rglob("*")
+    }
+
+
+def touched_by(action, tree):
+    """Return the files and directories that `action` creates or writes to."""
+    for path in [tree, *tree.rglob("*")]:
+        os.utime(path, (0, 0), follow_symlinks=False)
+    action(tree)
+    return {path for path in [tree, *tree.rglob("*")] if path.lstat().st_mtime}
+
+
+def assert_refused(action, tree, cause):
+    def refused(tree):
+        with pytest.raises(PibeError, match=cause):
+            action(tree)
+
+    assert not touched_by(refused, tree)
+
+
+@pytest.fixture
+def tree(tmp_path):
+    root = tmp_path / "my linux"
+    put(root, STOCK)
+    (root / "scripts/link.sh").chmod(0o750)
+    return root
+
+
+@pytest.fixture
+def overlay(tmp_path, monkeypatch):
+    root = tmp_path / "overlay"
+    hooks = {"Makefile": MAKEFILE.replace("line 9\n", "line 9\nhook\n"), "scripts/link.sh": "lld\n"}
+    sources = [
+        "Kconfig.pibe",
+        "kernel/pibe/a.c",
+        "kernel/pibe/b.c",
+        "scripts/pibe/objtool/check.c",
+        "scripts/pibe/plugin/test/left-out.ll",
+        "scripts/pibe/pibe_kbuild/__pycache__/left-out.pyc",
+        "scripts/pibe/pibe_kbuild/m.py",
+        "selftests/pibe/counts.c",
+        "selftests/pibe/run.sh",
+    ]
+    put(root, {PATCH: patch_to(hooks)} | {name: f"{name}\n" for name in sources})
+    (root / "selftests/pibe/run.sh").chmod(0o755)
+    monkeypatch.setattr(layout, "OVERLAY", root)
+    return root
+
+
+def upgrade(overlay):
+    hooks = {"Makefile": MAKEFILE.replace("line 9\n", "line 9\nhook\n") + "end\n", "Kconfig": "b\n"}
+    put(overlay, {PATCH: patch_to(hooks), "kernel/pibe/a.c": "2\n", "arch/x86/pibe/new.c": "\n"})
+    shutil.rmtree(overlay / "selftests")
+
+
+def test_install_places_files_and_patches(tree, overlay):
+    install(tree)
+    files = {name for name, (_, content) in snapshot(tree).items() if content is not False}
+    assert files - STOCK.keys() == {
+        manifest.NAME,
+        "Kconfig.pibe",
+        "kernel/pibe/a.c",
+        "kernel/pibe/b.c",
+        "scripts/pibe/pibe_kbuild/m.py",
+        "tools/objtool/pibe/check.c",
+        "tools/testing/selftests/pibe/counts.c",
+        "tools/testing/selftests/pibe/run.sh",
+    }
+    assert "line 9\nhook\n" in (tree / "Makefile").read_text()
+    assert snapshot(tree)["scripts/link.sh"] == (0o100750, b"lld\n")
+    assert snapshot(tree)["tools/testing/selftests/pibe/run.sh"][0] == 0o100755
+    assert not touched_by(install, tree)
+
+
+def test_upgrade_touches_only_what_changed_and_equals_a_fresh_install(tree, overlay, tmp_path):
+    fresh = shutil.copytree(tree, tmp_path / "fresh")
+    install(tree)
+    upgrade(overlay)
+    touched = {str(path.relative_to(tree)) for path in touched_by(install, tree) if path.is_file()}
+    patched = {"Makefile", "Kconfig", "scripts/link.sh"}
+    assert touched == patched | {manifest.NAME, "kernel/pibe/a.c", "arch/x86/pibe/new.c"}
+    install(fresh)
+    assert snapshot(tree) == snapshot(fresh)
+
+
+def test_change_of_mode_keeps_the_modification_time(tree, overlay):
+    install(tree)
+    (overlay / "kernel/pibe/a.c").chmod(0o755)
+    assert not touched_by(install, tree)
+    assert os.access(tree / "kernel/pibe/a.c", os.X_OK)
+
+
+def test_remove_restores_the_tree_after_an_in_tree_build(tree, overlay):
+    stock = snapshot(tree)
+    install(tree)
+    products = [
+        ".vmlinux.o.pibe-plan",
+        "kernel/pibe/a.o",
+        "kernel/pibe/.a.o.cmd",
+        "kernel/pibe/built-in.a",
+        "scripts/pibe/profile.txt",
+        "scripts/pibe/pibe_kbuild/__pycache__/m.cpython-311.pyc",
+        "tools/testing/selftests/pibe/counts",
+    ]
+    put(tree, dict.fromkeys(products, "built"))
+    remove(tree)
+    assert snapshot(tree) == stock
+    assert not touched_by(remove, tree)
+
+
+def test_a_surrounding_repository_makes_no_difference(tree, overlay, tmp_path, monkeypatch):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    put(tmp_path, {".gitattributes": "* text eol=crlf\n"})
+    monkeypatch.setenv("GIT_DIR", str(tmp_path / ".git"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    install(tree)
+    assert (tree / "scripts/link.sh").read_bytes() == b"lld\n"
+
+
+def replace_with_link(path):
+    path.symlink_to(path.rename(path.with_name("elsewhere")))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda tree: (tree / "Kconfig").unlink(), "not a kernel source tree"),
+        (lambda tree: edit(tree / "Makefile", "= 12", "= 1"), r"Linux 6\.1, .*use Linux 6\.12"),
+        (lambda tree: put(tree, {"scripts/link.sh": "x\n"}), "does not apply .*scripts/link.sh"),
+        (lambda tree: (tree / "scripts/link.sh").unlink(), "link.sh is missing"),
+        (lambda tree: put(tree, {"Kconfig.pibe": ""}), "Kconfig.pibe exists"),
+        (lambda tree: put(tree, {"kernel/pibe/mine.c": ""}), "kernel/pibe exists"),
+        (lambda tree: put(tree, {"tools/testing": ""}), "tools/testing exists"),
+        (lambda tree: replace_with_link(tree / "kernel"), "kernel is a symbolic link"),
+        (lambda tree: replace_with_link(tree / "Makefile"), "Makefile is a symbolic link"),
+        (lambda tree: put(tree, {manifest.NAME: "{"}), "damaged"),
+        (lambda tree: put(tree, {manifest.NAME: '{"format": 2}'}), "newer pibe"),
+        (lambda tree: put(tree, {manifest.NAME: '{"format":1,"added":{"../a":[]}}'}), "inside"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_tree_that_does_not_fit_is_refused_untouched(tree, overlay, spoil, cause):
+    spoil(tree)
+    assert_refused(install, tree, cause)
+
+
+def test_edit_to_a_patched_file_survives_upgrade_and_removal(tree, overlay):
+    install(tree)
+    edit(tree / "Makefile", "line 20", "mine")
+    assert tree / "Makefile" not in touched_by(install, tree)
+    edit(tree / "Makefile", "line 18", "mine too")
+    upgrade(overlay)
+    install(tree)
+    assert (tree / "Makefile").read_text().endswith("end\n")
+    edit(tree / "Makefile", "line 7", "near")
+    remove(tree)
+    edited = MAKEFILE.replace("line 20", "mine").replace("line 18", "mine too")
+    assert (tree / "Makefile").read_text() == edited.replace("line 7", "near")
+
+
+def test_hooks_return_to_a_file_that_a_kernel_update_replaced(tree, overlay):
+    install(tree)
+    put(tree, {"Makefile": MAKEFILE + "newer\n"})
+    install(tree)
+    assert (tree / "Makefile").read_text().count("hook") == 1
+    remove(tree)
+    assert (tree / "Makefile").read_text() == MAKEFILE + "newer\n"
+
+
+@pytest.mark.parametrize("action", [install, remove])
+def test_edit_to_a_hook_is_refused(tree, overlay, action):
+    install(tree)
+    edit(tree / "Makefile", "hook", "my hook")
+    assert_refused(action, tree, "Makefile has an edit")
+
+
+def test_edit_to_an_overlay_file_is_kept_or_refused(tree, overlay, capsys):
+    install(tree)
+    put(tree, {"kernel/pibe/a.c": "mine\n"})
+    assert not touched_by(install, tree)
+    assert "a.c differs" in capsys.readouterr().err
+    assert_refused(remove, tree, "a.c has an edit")
+    upgrade(overlay)
+    assert_refused(install, tree, "a.c has an edit")
+    (tree / "kernel/pibe/a.c").rename(tree / "saved.c")
+    install(tree)
+    assert (tree / "kernel/pibe/a.c").read_text() == "2\n"
+
+
+def test_remove_refuses_to_take_a_users_file_along(tree, overlay):
+    install(tree)
+    put(tree, {"kernel/pibe/notes.txt": "mine"})
+    assert_refused(remove, tree, "notes.txt .* would be lost")
+
+
+def dies_at_step(step, action, tree):
+    """Run `action` in a process that ends, with no clean-up, at its `step`th change to a file."""
+    if pid := os.fork():
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        assert status in (0, 9)
+        return status == 9
+    steps = itertools.count()
+
+    def mortal(method):
+        return lambda *a, **k: os._exit(9) if next(steps) == step else method(*a, **k)
+
+    try:
+        for name in ("replace", "unlink", "rmdir"):
+            setattr(Path, name, mortal(getattr(Path, name)))
+        action(tree)
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+@pytest.mark.parametrize("interrupted", ["install", "upgrade", "remove"])
+def test_interruption_at_any_step_is_recoverable(tree, overlay, tmp_path, interrupted):
+    stock = snapshot(tree)
+    if interrupted != "install":
+        install(tree)
+        upgrade(overlay)
+    finished = shutil.copytree(tree, tmp_path / "finished")
+    install(finished)
+
+    for step in itertools.count():
+        resumed = shutil.copytree(tree, tmp_path / f"resumed{step}")
+        if not dies_at_step(step, remove if interrupted == "remove" else install, resumed):
+            break
+        abandoned = shutil.copytree(resumed, tmp_path / f"abandoned{step}")
+        install(resumed)
+        assert snapshot(resumed) == snapshot(finished)
+        remove(abandoned)
+        assert snapshot(abandoned) == stock
+    assert step > 10
+
+
+def test_command_line(tree, overlay, capsys):
+    assert main(["install", str(tree)]) == 0
+    assert main(["install", str(tree), "--remove"]) == 0
+    assert main(["install", str(tree / "absent")]) == 1
+    out, err = capsys.readouterr()
+    assert "PIBE installed" in out and "PIBE removed" in out
+    assert err.startswith("pibe: error: ") and err.count("\n") == 1
+
+
+def test_ctrl_c_exits_quietly(tree, monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(layout, "patch_series", interrupt)
+    assert main(["install", str(tree)]) == 130
+    assert capsys.readouterr() == ("", "")
