@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -81,7 +82,7 @@ def read_profile(path: Path) -> Profile:
 def parse_profile(content: bytes, path: str) -> Profile:
     """Return the merge of all the profiles in `content`. `path` is for messages."""
     headers, edge_lines = [], []
-    for number, line in enumerate(_decode(content, path).split("\n"), 1):
+    for number, line in enumerate(io.StringIO(_decode(content, path), newline=None), 1):
         line = line.strip()
         if "#" not in line:
             if line:

@@ -1,0 +1,184 @@
+# SPDX-License-Identifier: GPL-2.0
+"""pibe record and pibe export, on a directory that stands in for debugfs."""
+
+import errno
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import pibe
+import pibe_kbuild
+from pibe.cli import main
+
+CLEAN = (Path(__file__).parent / "data/format-1.profile").read_bytes()
+ENABLE, RESET, EDGES = (Path("debug/pibe", name) for name in ("enable", "reset", "edges"))
+OUT = Path("out")
+WAITING = ["sh", "-c", "echo started; exec cat"]
+
+
+@pytest.fixture(autouse=True)
+def debugfs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    packages = [str(Path(package.__file__).parent.parent) for package in (pibe, pibe_kbuild)]
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(packages))
+    ENABLE.parent.mkdir(parents=True)
+    ENABLE.write_text("0\n")
+    RESET.write_text("")
+    EDGES.write_bytes(CLEAN)
+
+
+def command_line(subcommand, *rest, output=OUT):
+    # -S leaves only the standard library.
+    options = ["--debugfs", "debug", "-o", output]
+    return [sys.executable, "-S", "-m", "pibe", subcommand, *options, *rest]
+
+
+def run(*arguments, **options):
+    return subprocess.run(command_line(*arguments, **options), capture_output=True, timeout=60)
+
+
+def start_recording(stdin=subprocess.PIPE):
+    """Return once the command runs. It ends when its input does."""
+    session = ["env", "--default-signal", "setsid", *["--ctty"] * (stdin != subprocess.PIPE)]
+    process = subprocess.Popen(
+        [*session, *command_line("record", "--", *WAITING)],
+        stdin=stdin,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+    assert process.stdout.readline() == b"started\n"
+    return process
+
+
+@pytest.mark.parametrize("before", ["0\n", "1\n"])
+def test_record_counts_during_the_command_and_restores_counting(before):
+    ENABLE.write_text(before)
+    EDGES.rename("later")
+    result = run("record", "--", "sh", "-c", f"cat {ENABLE} {RESET}; cp later {EDGES}")
+    assert (result.returncode, result.stdout) == (0, b"1\n1\n")
+    assert b"3 events were dropped" in result.stderr
+    assert OUT.read_bytes() == CLEAN
+    assert ENABLE.read_text() == before
+    assert sorted(map(str, Path().iterdir())) == ["debug", "later", "out"]
+
+
+def test_arguments_reach_the_command_unchanged():
+    assert run("record", "--", "echo", "-o", "--", "a  $b").stdout == b"-o -- a  $b\n"
+
+
+@pytest.mark.parametrize(("script", "status"), [("exit 7", 7), ("kill -PIPE $$", 141)])
+def test_failing_command_is_saved_and_gives_its_status(script, status):
+    assert run("record", "--", "sh", "-c", script).returncode == status
+    assert OUT.read_bytes() == CLEAN
+
+
+def assert_stopped_cleanly(process, status):
+    with process:
+        assert process.wait(timeout=60) == status
+        assert b"Traceback" not in process.stderr.read()
+    assert OUT.read_bytes() == CLEAN
+    assert ENABLE.read_text() == "0\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_signal_ends_the_command_and_saves(number):
+    process = start_recording()
+    process.send_signal(number)
+    assert_stopped_cleanly(process, 128 + number)
+
+
+def test_ctrl_c_at_a_terminal():
+    keyboard, terminal = pty.openpty()
+    process = start_recording(terminal)
+    os.write(keyboard, b"\x03")
+    assert_stopped_cleanly(process, 130)
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_second_recording_is_refused_and_disturbs_nothing():
+    first = start_recording()
+    RESET.write_text("")
+    second = run("record", "--", "true", output="second")
+    assert second.returncode == 1 and b"another 'pibe record'" in second.stderr
+    assert (ENABLE.read_text(), RESET.read_text()) == ("1\n", "")
+    first.stdin.close()
+    assert_stopped_cleanly(first, 0)
+
+
+@pytest.mark.parametrize(
+    ("output", "command", "message"),
+    [
+        ("absent/out", ["touch", "ran"], b"cannot write absent/out"),
+        ("debug", ["touch", "ran"], b"names a directory"),
+        ("out", ["./absent"], b"not found or not executable"),
+        ("out", [], b"no command"),
+    ],
+)
+def test_bad_arguments_leave_the_counters_alone(output, command, message):
+    result = run("record", "--", *command, output=output)
+    assert result.returncode == 1 and message in result.stderr
+    assert RESET.read_text() == ""
+    assert list(Path().iterdir()) == [Path("debug")]
+
+
+@pytest.mark.parametrize("arguments", [["export"], ["record", "--", "touch", "ran"]])
+def test_missing_counters_are_explained(arguments):
+    for path in (ENABLE, RESET, EDGES):
+        path.unlink()
+    assert b"CONFIG_PIBE_PROFILE=y" in run(*arguments).stderr
+    shutil.rmtree("debug/pibe")
+    assert b"mount -t debugfs" in run(*arguments).stderr
+    assert list(Path().iterdir()) == [Path("debug")]
+
+
+@pytest.mark.parametrize(
+    ("user", "code", "remedy"), [(1000, errno.EACCES, "as root"), (0, errno.EPERM, "lockdown")]
+)
+def test_refused_access_is_explained(monkeypatch, capfd, user, code, remedy):
+    def refuse(*_, **__):
+        raise OSError(code, os.strerror(code))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "geteuid", lambda: user)
+        patch.setattr(Path, "open", refuse)
+        assert main(["record", "--debugfs", "debug", "-o", "out", "--", "touch", "ran"]) == 1
+    assert remedy in capfd.readouterr().err
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("arguments", [["export"], ["record", "--", "true"]])
+def test_invalid_profile_does_not_replace_the_output(arguments):
+    OUT.write_text("precious")
+    EDGES.write_text("# pibe-profile 1\n# edges 0\n")
+    result = run(*arguments)
+    assert result.returncode == 1 and b"no edges" in result.stderr
+    assert (OUT.read_text(), ENABLE.read_text()) == ("precious", "0\n")
+
+
+def test_export_leaves_the_counters_alone():
+    ENABLE.write_text("1\n")
+    assert run("export").returncode == 0
+    assert (OUT.read_bytes(), ENABLE.read_text(), RESET.read_text()) == (CLEAN, "1\n", "")
+
+
+def test_standard_output_holds_only_the_profile():
+    assert run("export", output="-").stdout == CLEAN
+    assert run("record", "--", "echo", "noise", output="-").stdout == CLEAN
+
+
+def test_output_goes_through_a_link_and_into_a_pipe():
+    OUT.symlink_to("target")
+    run("export")
+    assert OUT.is_symlink() and Path("target").read_bytes() == CLEAN
+
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        run("export", output="pipe")
+        assert reader.read() == CLEAN
