@@ -18,9 +18,11 @@ endif
 plugin-cxxflags := $(patsubst -I%,-isystem %,$(shell $(PIBE_LLVM_CONFIG) --cxxflags))
 endif
 
+# libstdc++ 12 warns about its own std::stable_sort().
+plugin-cxxflags += -Wall -Wno-deprecated-declarations -O1 -fPIC
+
 quiet_cmd_plugin_cxx = HOSTCXX $@
-      cmd_plugin_cxx = $(HOSTCXX) -Wp,-MMD,$(depfile) $(plugin-cxxflags) -Wall -O1 -fPIC \
-		       $(HOSTCXXFLAGS) -c -o $@ $<
+      cmd_plugin_cxx = $(HOSTCXX) -Wp,-MMD,$(depfile) $(plugin-cxxflags) $(HOSTCXXFLAGS) -c -o $@ $<
 
 $(obj)/plugin/%.o: $(src)/plugin/%.cpp FORCE
 	$(call if_changed_dep,plugin_cxx)

@@ -4,6 +4,8 @@
 
 #include <linux/types.h>
 
+#include "switch.h"
+
 struct pt_regs;
 
 /* The CALL that sets a thunk's speculation trap, and the INT3 that is the trap. */
@@ -64,16 +66,20 @@ struct pibe_retpolines {
  * struct pibe_state - what is in force; written during boot, on one CPU
  * @on: the defences that PIBE holds on, whatever the CPU
  * @turned_off_by: the boot option that turned them off, or NULL
+ * @no_switches: pibe=noswitch
  * @stock_thunk: the return thunk that stock Linux selected, or NULL
  * @route: the way of every return
  * @retpolines: the usual indirect thunks, and those of call depth tracking
+ * @switches: the switches that were applied
  */
 struct pibe_state {
 	struct pibe_defences on;
 	const char *turned_off_by;
+	bool no_switches;
 	void *stock_thunk;
 	struct pibe_route route;
 	struct pibe_retpolines retpolines[3];
+	struct pibe_switch_totals switches;
 };
 
 extern struct pibe_state pibe_state;

@@ -4,10 +4,13 @@
  * interrupt between the two leaves other entries there, so the thunk must not
  * resume. Finish it in the saved registers instead: IRET predicts nothing.
  */
+#include <linux/array_size.h>
 #include <linux/compiler.h>
+#include <linux/unaligned.h>
 #include <asm/nospec-branch.h>
 #include <asm/pibe.h>
 #include <asm/ptrace.h>
+#include <asm/text-patching.h>
 
 #include "harden.h"
 
@@ -47,6 +50,19 @@ static __always_inline void finish_retpoline(const struct pibe_retpolines *array
 	}
 }
 
+/*
+ * A switch sets no trap. But before its last jump it has dropped the return
+ * address, which no unwinder could find there, so take that jump too.
+ */
+static __always_inline void finish_switch(struct pt_regs *regs)
+{
+	const u8 *ip = (u8 *)regs->ip;
+
+	if (ip[0] == JMP32_INSN_OPCODE &&
+	    (get_unaligned((u64 *)(ip - sizeof(u64))) >> 24) == PIBE_DROP_RETURN)
+		regs->ip += JMP32_INSN_SIZE + get_unaligned((s32 *)(ip + 1));
+}
+
 noinstr void pibe_finish_thunk(struct pt_regs *regs)
 {
 	const struct pibe_state *state = &pibe_state;
@@ -55,7 +71,9 @@ noinstr void pibe_finish_thunk(struct pt_regs *regs)
 	if (state->turned_off_by || user_mode(regs))
 		return;
 
-	if (ip == pibe_return_thunk + PIBE_TRAP_SIZE) {
+	if (pibe_in_switch(regs->ip)) {
+		finish_switch(regs);
+	} else if (ip == pibe_return_thunk + PIBE_TRAP_SIZE) {
 		regs->sp += sizeof(long);
 		emulate_return(regs);
 	} else if ((ip >= pibe_fenced_return && ip <= pibe_thunk_exit) ||

@@ -2,6 +2,7 @@
 /* Join PIBE's thunk and the stock ones, as select.c chose. */
 
 #include <linux/init.h>
+#include <linux/kprobes.h>
 #include <linux/panic.h>
 #include <linux/string.h>
 #include <asm/cpufeature.h>
@@ -46,6 +47,21 @@ static void __init fence_retpolines(struct pibe_retpolines *array, retpoline_thu
 	array->start = thunks[0];
 }
 
+/*
+ * A return switch leaves its caller's RSB entry behind. A later RET that used
+ * the RSB would run that caller's code, unguarded, with another's registers.
+ */
+static void * __init switched_return_thunk(const struct pibe_state *state)
+{
+	return state->route.ignores_rsb ? x86_return_thunk : NULL;
+}
+
+/* Call depth tracking counts indirect calls in their thunks. */
+static void * __init switched_indirect_thunks(const struct pibe_state *state)
+{
+	return cpu_feature_enabled(X86_FEATURE_CALL_DEPTH) ? NULL : state->retpolines[0].start;
+}
+
 /* Runs after the stock patching, on one CPU and with NMIs stopped. */
 void __init pibe_patch_text(void)
 {
@@ -65,4 +81,18 @@ void __init pibe_patch_text(void)
 		fence_retpolines(&state->retpolines[1], __x86_indirect_call_thunk_array);
 		fence_retpolines(&state->retpolines[2], __x86_indirect_jump_thunk_array);
 	}
+
+	if (IS_ENABLED(CONFIG_PIBE_SWITCH) && !state->no_switches)
+		state->switches = pibe_apply_switches(switched_return_thunk(state),
+						      switched_indirect_thunks(state));
 }
+
+/* The int3 of a probe would recurse, and would hide from pibe_finish_thunk(). */
+#ifdef CONFIG_KPROBES
+static int __init pibe_forbid_kprobes(void)
+{
+	return kprobe_add_area_blacklist((unsigned long)pibe_return_thunk,
+					 (unsigned long)__pibe_switches_end);
+}
+core_initcall(pibe_forbid_kprobes);
+#endif

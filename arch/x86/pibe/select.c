@@ -23,6 +23,8 @@ static int __init parse_pibe(char *arg)
 {
 	if (arg && !strcmp(arg, "off"))
 		pibe_state.turned_off_by = "pibe=off";
+	else if (arg && !strcmp(arg, "noswitch"))
+		pibe_state.no_switches = true;
 	else
 		pr_err("ignoring unknown option pibe=%s\n", arg ?: "");
 	return 0;

@@ -35,6 +35,31 @@ static void describe_return_thunk(struct seq_buf *out, const struct pibe_state *
 		seq_buf_printf(out, "return-thunk: %ps\n", first);
 }
 
+static void describe_switch_kind(struct seq_buf *out, const char *name, unsigned int sites,
+				 const char *why_not)
+{
+	if (sites)
+		seq_buf_printf(out, "%s: on (%u sites)\n", name, sites);
+	else
+		seq_buf_printf(out, "%s: off (%s)\n", name, why_not);
+}
+
+static void describe_switches(struct seq_buf *out, const struct pibe_state *state)
+{
+	const char *why_not = state->turned_off_by;
+
+	if (!IS_ENABLED(CONFIG_PIBE_SWITCH))
+		why_not = "not configured";
+	else if (state->no_switches)
+		why_not = "pibe=noswitch";
+
+	describe_switch_kind(out, "return-switches", state->switches.returns,
+			     why_not ?: state->route.ignores_rsb ? "none planned" :
+					"other returns use the RSB");
+	describe_switch_kind(out, "call-switches", state->switches.calls,
+			     why_not ?: "none planned for the thunks in use");
+}
+
 void pibe_describe_defences(struct seq_buf *out)
 {
 	const char *why_not = "not configured";
@@ -48,6 +73,8 @@ void pibe_describe_defences(struct seq_buf *out)
 	describe_defence(out, "retpoline", on.retpoline, why_not);
 	describe_defence(out, "return-retpoline", on.return_retpoline, why_not);
 	describe_defence(out, "lvi", on.lvi, why_not);
-	if (IS_ENABLED(CONFIG_PIBE_HARDEN))
+	if (IS_ENABLED(CONFIG_PIBE_HARDEN)) {
 		describe_return_thunk(out, &pibe_state);
+		describe_switches(out, &pibe_state);
+	}
 }

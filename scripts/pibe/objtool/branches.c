@@ -228,6 +228,7 @@ int decode_branches(struct elf *elf, struct branches *branches)
 			continue;
 		if (decode_section(branches, sec))
 			return -1;
+		branches->text_bytes += sec->sh.sh_size;
 	}
 	return read_alternatives(branches);
 }

@@ -53,6 +53,7 @@ struct branches {
 	struct elf *elf;
 	struct branch *all;
 	size_t count;
+	unsigned long text_bytes;
 };
 
 #define for_each_branch(branches, b) \

@@ -7,6 +7,7 @@
 #include <objtool/objtool.h>
 
 #include "pibe.h"
+#include "switches.h"
 #include "verify.h"
 
 int pibe_run(const char *name)
@@ -31,5 +32,10 @@ int pibe_run(const char *name)
 			name, faults);
 		return 1;
 	}
-	return 0;
+
+	if (opts.stats)
+		printf("text-bytes\t%lu\n", branches.text_bytes);
+	if (plan_switches(&branches))
+		return 1;
+	return file->elf->changed && elf_write(file->elf);
 }

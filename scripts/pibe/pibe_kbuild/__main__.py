@@ -6,6 +6,6 @@ import sys
 
 from pibe_kbuild.dispatch import dispatch
 
-SUBCOMMANDS = ("pibe_kbuild.prepare",)
+SUBCOMMANDS = ("pibe_kbuild.configure", "pibe_kbuild.prepare", "pibe_kbuild.summary")
 
 sys.exit(dispatch(argparse.ArgumentParser(prog="pibe_kbuild"), SUBCOMMANDS, sys.argv[1:]))

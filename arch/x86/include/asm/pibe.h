@@ -32,6 +32,10 @@
 
 #elif defined(__ASSEMBLY__)
 
+#ifdef CONFIG_PIBE_HARDEN
+#include <asm/ptrace-abi.h>
+#endif
+
 /*
  * On entry from kernel mode: if the interrupt cut into a thunk, finish it.
  * Clobbers the registers that a C function may.

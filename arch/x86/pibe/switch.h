@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A switch compares a branch's target with a few likely ones, and jumps to the
+ * one that matches. Documentation/pibe/defences.rst shows the code.
+ */
+#ifndef _ARCH_X86_PIBE_SWITCH_H
+#define _ARCH_X86_PIBE_SWITCH_H
+
+#include <linux/types.h>
+
+/*
+ * The middle of the last 2 MiB, which x86-64 never maps. A non-canonical value
+ * would not do: some CPUs speculate on its low 48 bits.
+ */
+#define PIBE_POISON		(-0x100000L)
+
+/* lea 8(%rsp), %rsp, as a little-endian number. */
+#define PIBE_DROP_RETURN	0x0824648d48
+#define PIBE_DROP_RETURN_SIZE	5
+
+/* In place of a register: the target is the return address. */
+#define PIBE_RETURN		(-1)
+
+struct pibe_arm {
+	unsigned long target;
+	unsigned int weight;
+	bool all_registers;
+};
+
+/**
+ * struct pibe_switch - what to emit
+ * @reg: the register that holds the target, or %PIBE_RETURN
+ * @thunk: where any other target goes
+ * @poison: the address of a read-only %PIBE_POISON
+ * @arms: distinct targets that fit a sign-extended 32 bits; the emitter reorders them
+ * @nr_arms: at most %PIBE_MAX_ARMS
+ */
+struct pibe_switch {
+	int reg;
+	unsigned long thunk;
+	unsigned long poison;
+	struct pibe_arm *arms;
+	unsigned int nr_arms;
+};
+
+/* Sites that were switched. */
+struct pibe_switch_totals {
+	unsigned int returns;
+	unsigned int calls;
+};
+
+size_t pibe_emit_switch(u8 *code, unsigned long address, struct pibe_switch *sw);
+struct pibe_switch_totals pibe_apply_switches(void *return_thunk, void *indirect_thunks);
+
+#endif /* _ARCH_X86_PIBE_SWITCH_H */

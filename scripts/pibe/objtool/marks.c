@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A mark that finds the wrong call, or none, costs only time: a switch jumps
+ * nowhere but to the address that the branch was about to take.
+ */
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <linux/kernel.h>
+
+#include "marks.h"
+
+/* Branches that the backend may put between a mark and its call. */
+#define MAX_DETOUR 8
+
+static const struct {
+	const char *pattern;
+	bool switchable;
+} listed[] = {
+#define NEVER_SWITCH(pattern) { pattern, false },
+#define SWITCH_ASSEMBLY(pattern) { pattern, true },
+#include "switchable.h"
+};
+
+static bool is_listed(const char *name, bool switchable)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(listed); i++) {
+		if (listed[i].switchable == switchable && !fnmatch(listed[i].pattern, name, 0))
+			return true;
+	}
+	return false;
+}
+
+static bool is_transient(const struct section *sec)
+{
+	return !fnmatch(".init.*", sec->name, 0) || !fnmatch(".exit.*", sec->name, 0) ||
+	       !fnmatch(".altinstr_*", sec->name, 0);
+}
+
+static int compare_functions(const void *a, const void *b)
+{
+	return compare_places(function_start(a), function_start(b));
+}
+
+static int compare_to_extent(const void *key, const void *element)
+{
+	const struct function *function = element;
+	struct place place = *(const struct place *)key, start = function_start(function);
+
+	if (place.sec == start.sec && place.offset - start.offset < function->symbol->len)
+		return 0;
+	return compare_places(place, start);
+}
+
+static struct function *function_containing(struct call_graph *graph, struct place place)
+{
+	return place.sec ? bsearch(&place, graph->functions, graph->nr_functions,
+				   sizeof(*graph->functions), compare_to_extent) : NULL;
+}
+
+static struct function *function_at(struct call_graph *graph, struct place place)
+{
+	struct function *function = function_containing(graph, place);
+
+	return function && function->symbol->offset == place.offset ? function : NULL;
+}
+
+/* One for each extent of lasting text, however many names it has. */
+static void find_functions(struct call_graph *graph)
+{
+	struct section *sec;
+	struct symbol *sym;
+
+	list_for_each_entry(sec, &graph->branches->elf->sections, list) {
+		struct function *last = NULL;
+
+		if (!(sec->sh.sh_flags & SHF_EXECINSTR) || is_transient(sec))
+			continue;
+
+		sec_for_each_sym(sec, sym) {
+			if (!sym->len || sym->type == STT_SECTION)
+				continue;
+			if (!last || sym->offset >= last->symbol->offset + last->symbol->len) {
+				last = append(graph->functions, graph->nr_functions);
+				last->symbol = sym;
+			}
+			if (sym->offset == last->symbol->offset && is_listed(sym->name, true))
+				last->switchable = true;
+		}
+	}
+	qsort(graph->functions, graph->nr_functions, sizeof(*graph->functions), compare_functions);
+}
+
+static void add_call(struct call_graph *graph, struct branch *branch, struct place target,
+		     double weight, bool all_registers)
+{
+	struct function *caller = function_containing(graph, branch->home);
+	struct function *callee = function_at(graph, target);
+
+	if (!caller || !callee || weight <= 0)
+		return;
+
+	if (branch->op != OP_CALL)
+		*append(caller->tail_calls, caller->nr_tail_calls) = graph->nr_calls;
+	*append(graph->calls, graph->nr_calls) =
+		(struct call){ branch, callee, weight, all_registers };
+	callee->inflow += weight;
+}
+
+static struct branch *find_marked_call(struct call_graph *graph, struct place place)
+{
+	struct function *caller = function_containing(graph, place);
+	struct branch *b = caller ? branch_from(graph->branches, place) : NULL;
+
+	for (int step = 0; b && step < MAX_DETOUR; step++) {
+		if (b->op == OP_RETURN || function_containing(graph, b->at) != caller)
+			break;
+		if (b->op == OP_CALL || b->way != WAY_DIRECT ||
+		    function_containing(graph, b->dest) != caller)
+			return b;
+		b = b->op == OP_JUMP ? branch_from(graph->branches, b->dest) :
+				       next_branch(graph->branches, b);
+	}
+	return NULL;
+}
+
+/* The calls that alternatives may put somewhere, in the order of their homes. */
+struct alternative_calls {
+	struct branch **all;
+	size_t count;
+};
+
+static int compare_homes(const void *a, const void *b)
+{
+	const struct branch *left = *(struct branch *const *)a, *right = *(struct branch *const *)b;
+
+	return compare_places(left->home, right->home) ?: compare_places(left->at, right->at);
+}
+
+static struct alternative_calls find_alternative_calls(const struct branches *branches)
+{
+	struct alternative_calls calls = {};
+	struct branch *b;
+
+	for_each_branch(branches, b) {
+		if (b->replaceable && b->op == OP_CALL && b->way == WAY_DIRECT)
+			*append(calls.all, calls.count) = b;
+	}
+	qsort(calls.all, calls.count, sizeof(*calls.all), compare_homes);
+	return calls;
+}
+
+/* Inline assembly may call one of several functions, depending on the CPU. */
+static bool add_alternative_calls(struct call_graph *graph, const struct alternative_calls *calls,
+				  struct place place, double weight)
+{
+	struct branch *limit = branch_from(graph->branches, place);
+	size_t low = 0, high = calls->count, first;
+
+	while (limit && limit->replaceable)
+		limit = next_branch(graph->branches, limit);
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (compare_places(calls->all[middle]->home, place) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+
+	for (first = low; limit && low < calls->count; low++) {
+		struct branch *b = calls->all[low];
+
+		if (compare_places(b->home, limit->at) >= 0 ||
+		    compare_places(b->home, calls->all[first]->home))
+			break;
+		add_call(graph, b, b->dest, weight, true);
+	}
+	return low > first;
+}
+
+static struct place read_address(const struct call_graph *graph, struct section *sec,
+				 const u64 *field)
+{
+	unsigned long offset = (const char *)field - (const char *)sec->data->d_buf;
+	struct reloc *reloc = find_reloc_by_dest(graph->branches->elf, sec, offset);
+
+	return reloc ? reloc_place(reloc) : (struct place){};
+}
+
+static void read_function_mark(struct call_graph *graph, const struct mark *mark,
+			       struct place target)
+{
+	struct function *function = function_at(graph, target);
+
+	if (!function)
+		return;
+	function->is_c = true;
+	function->switchable = !is_listed(function->symbol->name, false);
+	function->saves_registers = mark->kind == MARK_REGISTER_SAVING_FUNCTION;
+	function->entries = mark->weight;
+}
+
+static void read_call_mark(struct call_graph *graph, const struct alternative_calls *alternatives,
+			   const struct mark *mark, struct place place, struct place target)
+{
+	struct branch *b;
+
+	if (mark->kind == MARK_ASM && add_alternative_calls(graph, alternatives, place, mark->weight))
+		return;
+
+	b = find_marked_call(graph, place);
+	if (!b)
+		return;
+	/* The backend may have expanded the copy, and this is some later call. */
+	if (mark->kind == MARK_BUILTIN && !(b->symbol && !strncmp(b->symbol->name, "mem", 3)))
+		return;
+	add_call(graph, b, target.sec ? target : b->dest, mark->weight, mark->kind == MARK_ASM);
+}
+
+/*
+ * Assembly has no marks. It is taken to run as often as the hottest C function
+ * that it calls, and to make all its calls and tail calls each time.
+ */
+static void add_assembly_calls(struct call_graph *graph)
+{
+	struct function *caller, *callee;
+	struct branch *b;
+
+	for (int pass = 0; pass < 2; pass++) {
+		for_each_branch(graph->branches, b) {
+			caller = function_containing(graph, b->home);
+			if (b->way != WAY_DIRECT || !caller || caller->is_c)
+				continue;
+			callee = function_at(graph, b->dest);
+			if (!callee || callee == caller)
+				continue;
+
+			if (pass == 0 && callee->is_c && b->op == OP_CALL)
+				caller->entries = max(caller->entries, callee->entries - callee->inflow);
+			else if (pass == 1)
+				add_call(graph, b, b->dest, max(caller->entries, caller->inflow),
+					 !callee->is_c);
+		}
+	}
+}
+
+bool read_call_graph(const struct branches *branches, struct call_graph *graph)
+{
+	struct section *sec = find_section_by_name(branches->elf, ".discard.pibe_marks");
+	struct alternative_calls alternatives;
+	const struct mark *mark, *end;
+
+	if (!sec)
+		return false;
+
+	*graph = (struct call_graph){ .branches = branches };
+	find_functions(graph);
+	alternatives = find_alternative_calls(branches);
+
+	mark = sec->data->d_buf;
+	for (end = mark + sec->sh.sh_size / sizeof(*mark); mark < end; mark++) {
+		struct place place = read_address(graph, sec, &mark->place);
+		struct place target = read_address(graph, sec, &mark->target);
+
+		if (mark->kind == MARK_STUB_BUDGET)
+			graph->stub_budget = mark->weight;
+		else if (mark->kind >= MARK_C_FUNCTION)
+			read_function_mark(graph, mark, target);
+		else if (place.sec)
+			read_call_mark(graph, &alternatives, mark, place, target);
+	}
+	add_assembly_calls(graph);
+
+	free(alternatives.all);
+	return true;
+}

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The weighted call graph of the machine code, from the marks that the LLVM
+ * plugin leaves in .discard.pibe_marks.
+ */
+#ifndef _OBJTOOL_PIBE_MARKS_H
+#define _OBJTOOL_PIBE_MARKS_H
+
+#include "branches.h"
+
+enum mark_kind {
+	/* Before a call. The first three leave the target to the machine code. */
+	MARK_DIRECT,
+	MARK_BUILTIN,
+	MARK_ASM,
+	MARK_INDIRECT,
+	MARK_STATIC,
+	/* The target is a function, and the weight how often it is entered. */
+	MARK_C_FUNCTION,
+	MARK_REGISTER_SAVING_FUNCTION,
+	/* The weight is the room for switches, as a fraction of the text. */
+	MARK_STUB_BUDGET,
+};
+
+struct mark {
+	u64 place;
+	u64 target;
+	u32 kind;
+	float weight;
+};
+
+/**
+ * struct function - code whose returns could share a switch
+ * @symbol: its extent
+ * @entries: how often it is entered; 0 for assembly
+ * @is_c: the plugin has seen it
+ * @switchable: switchable.h allows a switch
+ * @saves_registers: its callers keep values in registers that C may overwrite
+ * @tail_calls: indices in &call_graph.calls of its jumps to other functions
+ * @nr_tail_calls: their number
+ * @inflow: the weight of the calls and jumps that lead here
+ */
+struct function {
+	struct symbol *symbol;
+	double entries;
+	bool is_c, switchable, saves_registers;
+	size_t *tail_calls;
+	size_t nr_tail_calls;
+	double inflow;
+};
+
+/* @branch, a call or a jump, enters @callee. Inline assembly may keep any register live. */
+struct call {
+	struct branch *branch;
+	struct function *callee;
+	double weight;
+	bool all_registers;
+};
+
+struct call_graph {
+	const struct branches *branches;
+	struct function *functions;
+	size_t nr_functions;
+	struct call *calls;
+	size_t nr_calls;
+	double stub_budget;
+};
+
+static inline struct place function_start(const struct function *function)
+{
+	return (struct place){ function->symbol->sec, function->symbol->offset };
+}
+
+/* Returns false if the file has no marks. */
+bool read_call_graph(const struct branches *branches, struct call_graph *graph);
+
+#endif /* _OBJTOOL_PIBE_MARKS_H */

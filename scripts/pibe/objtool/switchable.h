@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Whose returns may be switched. Each line is a pattern for fnmatch().
+ *
+ * Any C function's may, unless it is listed with NEVER_SWITCH(). Assembly may
+ * pass results in the flags, or use its returns as a mitigation, as the thunks,
+ * clear_bhb_loop, entry_ibpb, VM exit and the tracing trampolines do. So its
+ * returns stay in the thunk unless it is listed with SWITCH_ASSEMBLY().
+ */
+
+/* Between a VM exit and the end of its mitigations. */
+NEVER_SWITCH("vmx_spec_ctrl_restore_host")
+NEVER_SWITCH("vmx_update_host_rsp")
+NEVER_SWITCH("vmx_vcpu_enter_exit*")
+NEVER_SWITCH("svm_vcpu_enter_exit*")
+NEVER_SWITCH("svm_sev_es_vcpu_run*")
+/* Part of the thunks. */
+NEVER_SWITCH("handle_interrupted_saferet")
+NEVER_SWITCH("pibe_finish_thunk")
+/* Part of the trampolines that rewrite return addresses. */
+NEVER_SWITCH("ftrace_return_to_handler")
+NEVER_SWITCH("arch_rethook_trampoline_callback")
+
+SWITCH_ASSEMBLY("mem*")
+SWITCH_ASSEMBLY("clear_page_*")
+SWITCH_ASSEMBLY("copy_page*")
+SWITCH_ASSEMBLY("rep_movs_alternative")
+SWITCH_ASSEMBLY("rep_stos_alternative")
+SWITCH_ASSEMBLY("__get_user_*[1248]")
+SWITCH_ASSEMBLY("__put_user_*[1248]")
+SWITCH_ASSEMBLY("csum_partial_copy_generic")
+SWITCH_ASSEMBLY("__sw_hweight*")
+SWITCH_ASSEMBLY("preempt_schedule*_thunk")
+SWITCH_ASSEMBLY("asm_load_gs_index")
+/* Their returns come after any untraining and RSB filling. */
+SWITCH_ASSEMBLY("error_entry")
+SWITCH_ASSEMBLY("__switch_to_asm")

@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Spend the bytes that the plugin has left on the arms with most weight per byte. */
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <linux/kernel.h>
+#include <objtool/builtin.h>
+
+#include "marks.h"
+#include "plan.h"
+#include "switches.h"
+
+#define MAX_TAIL_CALLS_IN_A_ROW	8
+/* Ends the search for targets that could never be worth an arm. */
+#define MIN_WEIGHT		0.01
+/* Weights are averages over callers, so no way out of a function is ruled out. */
+#define MIN_RETURN_SHARE	0.05
+
+/* The returns of one function, or one indirect branch. */
+struct branch_switch {
+	struct branch **sites;
+	size_t nr_sites;
+	/* Of the arms that were chosen. */
+	size_t nr_arms;
+	double heaviest;
+};
+
+struct arm {
+	struct branch_switch *sw;
+	struct place target;
+	double weight;
+	unsigned int flags;
+};
+
+struct planner {
+	struct call_graph graph;
+	/* One for each function, then one for each branch. */
+	struct branch_switch *switches;
+	struct arm *arms;
+	size_t nr_arms;
+	size_t nr_entries, stub_bytes;
+};
+
+static bool is_return_switch(const struct branch_switch *sw)
+{
+	return sw->sites[0]->op == OP_RETURN;
+}
+
+static void find_return_sites(struct planner *p, struct function *function)
+{
+	struct branch_switch *sw = &p->switches[function - p->graph.functions];
+	struct branch *b = branch_from(p->graph.branches, function_start(function));
+	unsigned long end = function->symbol->offset + function->symbol->len;
+
+	for (; b && b->at.offset < end; b = next_branch(p->graph.branches, b)) {
+		if (b->op == OP_RETURN && b->way == WAY_THUNK && !b->replaceable)
+			*append(sw->sites, sw->nr_sites) = b;
+	}
+}
+
+/* A function returns to its own callers, and to those of whatever jumps to it. */
+static void add_return_arms(struct planner *p, struct function *function, struct arm arm, int depth)
+{
+	double entries = max(function->entries, function->inflow), returning = 1;
+
+	if (arm.weight < MIN_WEIGHT || depth > MAX_TAIL_CALLS_IN_A_ROW || !function->switchable)
+		return;
+	if (function->saves_registers)
+		arm.flags |= PIBE_ARM_ALL_REGISTERS;
+
+	for (size_t i = 0; i < function->nr_tail_calls; i++) {
+		struct call *tail = &p->graph.calls[function->tail_calls[i]];
+		double share = min(tail->weight / entries, 1.0);
+		struct arm onward = arm;
+
+		onward.weight *= share;
+		if (tail->callee != function)
+			add_return_arms(p, tail->callee, onward, depth + 1);
+		/* Which way assembly goes is not known. */
+		if (function->is_c)
+			returning -= share;
+	}
+
+	arm.sw = &p->switches[function - p->graph.functions];
+	arm.weight *= max(returning, MIN_RETURN_SHARE);
+	if (arm.sw->nr_sites)
+		*append(p->arms, p->nr_arms) = arm;
+}
+
+static void add_call_arm(struct planner *p, const struct call *call)
+{
+	size_t index = p->graph.nr_functions + (call->branch - p->graph.branches->all);
+	struct branch_switch *sw = &p->switches[index];
+
+	if (!sw->nr_sites)
+		*append(sw->sites, sw->nr_sites) = call->branch;
+	*append(p->arms, p->nr_arms) = (struct arm){ sw, function_start(call->callee), call->weight };
+}
+
+static int compare_targets(const void *a, const void *b)
+{
+	const struct arm *left = a, *right = b;
+
+	if (left->sw != right->sw)
+		return left->sw < right->sw ? -1 : 1;
+	return compare_places(left->target, right->target);
+}
+
+static void merge_equal_arms(struct planner *p)
+{
+	size_t kept = 0;
+
+	qsort(p->arms, p->nr_arms, sizeof(*p->arms), compare_targets);
+	for (size_t i = 0; i < p->nr_arms; i++) {
+		if (kept && !compare_targets(&p->arms[kept - 1], &p->arms[i])) {
+			p->arms[kept - 1].weight += p->arms[i].weight;
+			p->arms[kept - 1].flags |= p->arms[i].flags;
+		} else {
+			p->arms[kept++] = p->arms[i];
+		}
+	}
+	p->nr_arms = kept;
+}
+
+static void find_arms(struct planner *p)
+{
+	for (size_t i = 0; i < p->graph.nr_functions; i++)
+		find_return_sites(p, &p->graph.functions[i]);
+
+	for (struct call *call = p->graph.calls; call < p->graph.calls + p->graph.nr_calls; call++) {
+		struct branch *b = call->branch;
+		struct arm arm = {
+			.target = { b->home.sec, b->home.offset + b->len },
+			.weight = call->weight,
+			.flags = (call->all_registers ? PIBE_ARM_ALL_REGISTERS : 0) |
+				 (b->replaceable ? PIBE_ARM_IF_CALLED : 0),
+		};
+
+		if (b->op == OP_CALL)
+			add_return_arms(p, call->callee, arm, 0);
+		if (b->way == WAY_THUNK && !b->replaceable && !call->all_registers)
+			add_call_arm(p, call);
+	}
+	merge_equal_arms(p);
+}
+
+static size_t arm_size(const struct arm *arm)
+{
+	if (!is_return_switch(arm->sw))
+		return PIBE_CALL_ARM_SIZE;
+	return PIBE_RETURN_ARM_SIZE +
+	       (arm->flags & PIBE_ARM_ALL_REGISTERS ? PIBE_ALL_REGISTERS_SIZE : 0);
+}
+
+static int descending(double a, double b)
+{
+	return (a < b) - (a > b);
+}
+
+static int compare_densities(const void *a, const void *b)
+{
+	const struct arm *left = a, *right = b;
+
+	return descending(left->weight / arm_size(left), right->weight / arm_size(right)) ?:
+	       compare_targets(a, b);
+}
+
+static size_t planned_bytes(size_t nr_entries, size_t stub_bytes)
+{
+	return nr_entries * sizeof(struct pibe_plan_entry) + stub_bytes;
+}
+
+static void choose_arms(struct planner *p)
+{
+	double budget = p->graph.stub_budget * p->graph.branches->text_bytes;
+	size_t kept = 0;
+
+	qsort(p->arms, p->nr_arms, sizeof(*p->arms), compare_densities);
+	for (struct arm *arm = p->arms; arm < p->arms + p->nr_arms; arm++) {
+		struct branch_switch *sw = arm->sw;
+		size_t nr_entries = p->nr_entries + 1, stub_bytes = p->stub_bytes + arm_size(arm);
+
+		if (!sw->nr_arms) {
+			nr_entries += sw->nr_sites;
+			stub_bytes += PIBE_STUB_END_SIZE;
+		}
+		if (sw->nr_arms + 1 >= PIBE_MIN_TREE_ARMS)
+			stub_bytes += PIBE_TREE_SIZE *
+				      (sw->nr_arms + 1 == PIBE_MIN_TREE_ARMS ? PIBE_MIN_TREE_ARMS : 1);
+		if (sw->nr_arms == PIBE_MAX_ARMS || planned_bytes(nr_entries, stub_bytes) > budget)
+			continue;
+
+		p->nr_entries = nr_entries;
+		p->stub_bytes = stub_bytes;
+		sw->nr_arms++;
+		sw->heaviest = max(sw->heaviest, arm->weight);
+		p->arms[kept++] = *arm;
+	}
+	p->nr_arms = kept;
+}
+
+/* Hot stubs first, so that they share cache lines and pages. */
+static int compare_for_layout(const void *a, const void *b)
+{
+	const struct arm *left = a, *right = b;
+
+	return descending(left->sw->heaviest, right->sw->heaviest) ?: compare_targets(a, b);
+}
+
+static bool write_entry(struct elf *elf, struct section *sec, size_t index, struct place place,
+			struct pibe_plan_entry entry)
+{
+	((struct pibe_plan_entry *)sec->data->d_buf)[index] = entry;
+	return elf_init_reloc_text_sym(elf, sec, index * sizeof(entry), index, place.sec,
+				       place.offset);
+}
+
+static int write_plan(struct planner *p)
+{
+	struct elf *elf = p->graph.branches->elf;
+	struct section *stubs, *plan;
+	size_t index = 0;
+
+	stubs = elf_create_section(elf, ".pibe_stubs", 1, p->stub_bytes);
+	plan = elf_create_section_pair(elf, ".pibe_switches", sizeof(struct pibe_plan_entry),
+				       p->nr_entries, p->nr_entries);
+	if (!stubs || !plan)
+		return -1;
+	stubs->sh.sh_flags |= SHF_EXECINSTR;
+	memset(stubs->data->d_buf, 0xcc, p->stub_bytes);
+
+	qsort(p->arms, p->nr_arms, sizeof(*p->arms), compare_for_layout);
+	for (struct arm *arm = p->arms; arm < p->arms + p->nr_arms; arm++) {
+		struct branch_switch *sw = arm->sw;
+		bool is_first = arm == p->arms || arm[-1].sw != sw;
+		struct pibe_plan_entry entry = {
+			.type = is_return_switch(sw) ? PIBE_PLAN_RETURN : PIBE_PLAN_CALL,
+		};
+
+		for (size_t i = 0; is_first && i < sw->nr_sites; i++) {
+			entry.detail = sw->sites[i]->len;
+			if (!write_entry(elf, plan, index++, sw->sites[i]->at, entry))
+				return -1;
+		}
+
+		entry.type = PIBE_PLAN_ARM;
+		entry.detail = arm->flags;
+		entry.weight = 1 + (UINT16_MAX - 1) * (arm->weight / sw->heaviest);
+		if (!write_entry(elf, plan, index++, arm->target, entry))
+			return -1;
+	}
+	return 0;
+}
+
+static void print_stats(const struct planner *p)
+{
+	size_t returns = 0;
+
+	for (size_t i = 0; i < p->nr_arms; i++)
+		returns += is_return_switch(p->arms[i].sw);
+	printf("return-arms\t%zu\n", returns);
+	printf("call-arms\t%zu\n", p->nr_arms - returns);
+	printf("switch-bytes\t%zu\n", planned_bytes(p->nr_entries, p->stub_bytes));
+}
+
+int plan_switches(const struct branches *branches)
+{
+	struct planner p = {};
+
+	/* Checking a file again leaves its plan alone. */
+	if (find_section_by_name(branches->elf, ".pibe_switches") ||
+	    !read_call_graph(branches, &p.graph))
+		return 0;
+
+	p.switches = calloc(p.graph.nr_functions + branches->count + 1, sizeof(*p.switches));
+	if (!p.switches) {
+		perror("calloc");
+		return -1;
+	}
+
+	find_arms(&p);
+	choose_arms(&p);
+	if (opts.stats)
+		print_stats(&p);
+	return p.nr_arms ? write_plan(&p) : 0;
+}

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef _OBJTOOL_PIBE_SWITCHES_H
+#define _OBJTOOL_PIBE_SWITCHES_H
+
+#include "branches.h"
+
+/* If the plugin has left marks, add the sections of arch/x86/pibe/plan.h. */
+int plan_switches(const struct branches *branches);
+
+#endif /* _OBJTOOL_PIBE_SWITCHES_H */

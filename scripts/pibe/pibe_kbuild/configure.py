@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Set the options for "make pibe-optimize", or leave .config as it is and say why not."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+from pibe_kbuild.atomic import write_if_changed
+from pibe_kbuild.errors import PibeError
+from pibe_kbuild.fit import check_fit
+from pibe_kbuild.kconfig import parse_config
+from pibe_kbuild.profile import read_profile
+
+# Each option after those that it depends on, with what to do if Kconfig drops it.
+_NEEDED = {
+    "CONFIG_LTO_CLANG_FULL": "build with LLVM=1, and turn off what CONFIG_HAS_LTO_CLANG excludes",
+    "CONFIG_CPU_MITIGATIONS": "PIBE needs x86-64",
+    "CONFIG_MITIGATION_RETPOLINE": "PIBE needs x86-64",
+    "CONFIG_MITIGATION_RETHUNK": "the compiler lacks -mfunction-return=thunk-extern",
+    "CONFIG_PIBE_HARDEN": "PIBE needs x86-64, without CONFIG_CALL_THUNKS_DEBUG",
+    "CONFIG_PIBE_OPTIMIZE": "see what it depends on in Kconfig.pibe",
+}
+_UNWANTED = ("CONFIG_PIBE_PROFILE", "CONFIG_LTO_NONE", "CONFIG_LTO_CLANG_THIN")
+
+
+def _quote(path: str) -> str:
+    # Kconfig copies the value into a makefile without escaping it.
+    if re.search(r"[#\n]|[\s\\]$", path):
+        raise PibeError(f"{path}: make cannot hold this name; rename the profile")
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", path) + '"'
+
+
+def _resolve(options: dict[str, str], make: list[str]) -> str:
+    """Return the config that Kconfig makes of these options."""
+    with tempfile.TemporaryDirectory() as scratch:
+        trial = Path(scratch, "config")
+        trial.write_text("".join(f"{name}={value}\n" for name, value in options.items()))
+        command = [*make, "-s", f"KCONFIG_CONFIG={trial}", "olddefconfig"]
+        # The open files are make's jobserver.
+        if subprocess.run(command, close_fds=False, check=False).returncode:
+            raise PibeError("make olddefconfig failed")
+        return trial.read_text()
+
+
+def run(args: argparse.Namespace) -> int:
+    path = os.path.abspath(args.profile)
+    check_fit(read_profile(Path(path)), args.srctree)
+
+    before = parse_config(args.config.read_text())
+    wanted = {
+        **dict.fromkeys(_NEEDED, "y"),
+        **dict.fromkeys(_UNWANTED, "n"),
+        "CONFIG_PIBE_OPTIMIZE_PROFILE": _quote(path),
+    }
+    config = _resolve({**before, **wanted}, shlex.split(args.make))
+    after = parse_config(config)
+    for name, remedy in _NEEDED.items():
+        if after.get(name) != "y":
+            raise PibeError(f"Kconfig does not allow {name} here: {remedy}")
+
+    write_if_changed(args.config, config.encode())
+    for name, value in wanted.items():
+        if before.get(name, "n") != value:
+            print(f"pibe: set {name}={value}")
+    return 0
+
+
+def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    parser = subparsers.add_parser("configure", help="check a profile and name it in .config")
+    parser.add_argument("profile", metavar="PROFILE")
+    parser.add_argument("--srctree", metavar="DIR", type=Path, required=True)
+    parser.add_argument("--config", metavar="FILE", type=Path, required=True)
+    parser.add_argument("--make", metavar="COMMAND", required=True)
+    parser.set_defaults(run=run)

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include "Editor.h"
+#include "Options.h"
+#include "Promotion.h"
+#include "llvm/Analysis/OptimizationRemarkEmitter.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+
+using namespace llvm;
+using namespace pibe;
+using ore::NV;
+
+/// How much of the most that a copy could run is allowed for.
+static constexpr double Caution = 0.1;
+
+static unsigned estimateBytes(const Instruction &I) {
+  if (auto *Intrinsic = dyn_cast<IntrinsicInst>(&I))
+    if (Intrinsic->isAssumeLikeIntrinsic())
+      return 0;
+  if (auto *Call = dyn_cast<CallBase>(&I))
+    return Call->isInlineAsm() ? 6 : 6 + 3 * Call->arg_size();
+  if (auto *Switch = dyn_cast<SwitchInst>(&I))
+    return 8 * Switch->getNumCases();
+  if (auto *Address = dyn_cast<GetElementPtrInst>(&I))
+    return Address->hasAllConstantIndices() ? 0 : 3;
+  if (isa<AllocaInst, ExtractValueInst, FreezeInst, UnreachableInst>(I))
+    return 0;
+  return isa<CastInst, PHINode>(I) ? 2 : 4;
+}
+
+unsigned pibe::estimateBytes(const Function &F) {
+  unsigned Bytes = 0;
+  for (const Instruction &I : instructions(F))
+    Bytes += ::estimateBytes(I);
+  return Bytes;
+}
+
+Editor::Editor(Module &M, FunctionAnalysisManager &FAM, EntryCounts Entries)
+    : M(M), FAM(FAM), Rules(M, FAM), Entries(std::move(Entries)) {
+  for (const Function &F : M)
+    measure(F);
+}
+
+void Editor::measure(const Function &F) {
+  unsigned &Size = Bytes[&F];
+  TotalBytes -= Size;
+  Size = estimateBytes(F);
+  TotalBytes += Size;
+}
+
+void Editor::noteChange(Function &F) {
+  Changed.insert(&F);
+  FAM.invalidate(F, PreservedAnalyses::none());
+  measure(F);
+}
+
+static uint64_t shownCount(double Runs) {
+  return std::min(Runs + 0.5, static_cast<double>(INT64_MAX));
+}
+
+void Editor::refuse(CallBase &Call, const Function &Callee, Refusal Why) {
+  OptimizationRemarkEmitter(Call.getFunction(), nullptr).emit([&] {
+    return OptimizationRemarkMissed(PassName, Why.Name, &Call)
+           << NV("Callee", &Callee)
+           << (Call.isIndirectCall() ? " not promoted in "
+                                     : " not inlined into ")
+           << NV("Caller", Call.getFunction()) << ": " << Why.Reason << " ["
+           << Why.Name << "]";
+  });
+}
+
+static void remark(CallBase &Call, const char *Name, StringRef Verb) {
+  OptimizationRemarkEmitter(Call.getFunction(), nullptr).emit([&] {
+    return OptimizationRemark(PassName, Name, &Call)
+           << NV("Callee", Call.getCalledFunction()) << Verb
+           << NV("Caller", Call.getFunction()) << " with count "
+           << NV("Count", shownCount(getCount(Call).Here));
+  });
+}
+
+bool Editor::mayPromote(CallBase &Call, Function &Callee) {
+  std::optional<Refusal> Why = Rules.refusePromotion(Call, Callee);
+  if (Why)
+    refuse(Call, Callee, *Why);
+  return !Why;
+}
+
+bool Editor::mayInline(CallBase &Call) {
+  Function &Callee = *Call.getCalledFunction();
+  std::optional<Refusal> Why = Rules.refuseInlining(Call, bytes(Callee));
+  if (Why)
+    refuse(Call, Callee, *Why);
+  return !Why;
+}
+
+CallBase &Editor::promote(CallBase &Call, Function &Callee) {
+  SmallVector<Target> Others = getTargets(Call);
+  auto *Chosen =
+      find_if(Others, [&](const Target &T) { return T.Callee == &Callee; });
+  double Share = std::min(Chosen->Share, 1.0), Rest = 1 - Share;
+  Others.erase(Chosen);
+  for (Target &T : Others)
+    T.Share /= std::max(Rest, T.Share);
+
+  CallCount Count = getCount(Call);
+  CallBase &Direct = promoteCall(Call, Callee, Share);
+  setCount(Direct, {Count.Here * Share, Count.Profiled * Share});
+  setCount(Call, {Count.Here * Rest, Count.Profiled * Rest});
+  setTargets(Call, Others);
+
+  remark(Direct, "Promoted", " promoted in ");
+  Done.Promoted++;
+  Done.PromotedRuns += std::min(Count.Here, Count.Profiled) * Share;
+  noteChange(*Call.getFunction());
+  return Direct;
+}
+
+bool Editor::isLastUse(const CallBase &Call) const {
+  const Function &Callee = *Call.getCalledFunction();
+  return Callee.hasLocalLinkage() && Callee.hasOneUse();
+}
+
+double Editor::cautiousRuns(const CallBase &Call) const {
+  CallCount Count = getCount(Call);
+  return std::max(Count.Here, Caution * std::min(Count.Profiled,
+                                                 entries(*Call.getFunction())));
+}
+
+SmallVector<Site> Editor::inlineCall(CallBase &Call) {
+  Function &Caller = *Call.getFunction(), &Callee = *Call.getCalledFunction();
+  CallCount Count = getCount(Call);
+  bool LastUse = isLastUse(Call);
+  double Entered = std::max(entries(Callee), Count.Here);
+  double Share = LastUse || Entered == 0 ? 1 : Count.Here / Entered;
+  remark(Call, "Inlined", " inlined into ");
+
+  // The copies take their share of each count with them.
+  SmallVector<std::pair<CallBase *, CallCount>> Originals;
+  for (const Site &S : sitesOf(Callee))
+    if (CallCount Whole = getCount(*S.Call); Whole.Here || Whole.Profiled) {
+      Originals.emplace_back(S.Call, Whole);
+      setCount(*S.Call, {Whole.Here * Share, Whole.Profiled});
+    }
+
+  // The copy lands between these two, in the order of the blocks.
+  Instruction *Before = Call.getPrevNode();
+  BasicBlock *First = Call.getParent();
+  Instruction *After = Call.getNextNode();
+  BasicBlock *End = First->getNextNode();
+  InlineFunctionInfo Info(nullptr, nullptr, nullptr, nullptr,
+                          /*UpdateProfile=*/false);
+  InlineResult Result = InlineFunction(Call, Info, /*MergeAttributes=*/true);
+  if (!Result.isSuccess())
+    reportFatalInternalError(Twine("pibe: ") + Result.getFailureReason());
+
+  SmallVector<Site> Gained;
+  bool Inside = !Before;
+  for (BasicBlock *Block = First; Block != End; Block = Block->getNextNode())
+    for (Instruction &I : *Block) {
+      Inside &= &I != After;
+      if (std::optional<Site> S = Inside ? asSite(I) : std::nullopt)
+        Gained.push_back(*S);
+      Inside |= &I == Before;
+    }
+
+  for (auto [Original, Whole] : Originals)
+    setCount(*Original, {Whole.Here * (1 - Share), Whole.Profiled});
+  Entries[&Callee] = Entered * (1 - Share);
+  Done.Inlined++;
+  Done.InlinedRuns += std::min(Count.Here, Count.Profiled);
+  noteChange(Caller);
+
+  if (LastUse) {
+    Changed.remove(&Callee);
+    FAM.clear(Callee, Callee.getName());
+    TotalBytes -= bytes(Callee);
+    Callee.eraseFromParent();
+  }
+  return Gained;
+}
+
+void Editor::cleanUp(FunctionPassManager &Passes) {
+  for (Function *F : Changed) {
+    Passes.run(*F, FAM);
+    FAM.clear(*F, F->getName());
+    measure(*F);
+  }
+}

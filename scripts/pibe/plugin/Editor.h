@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0
+//
+// The moves that a policy can make. They keep counts and sizes up to date, obey
+// the kernel's rules, and leave a remark for every decision.
+
+#ifndef PIBE_EDITOR_H
+#define PIBE_EDITOR_H
+
+#include "Counts.h"
+#include "KernelRules.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/IR/ValueHandle.h"
+
+namespace pibe {
+
+/// Bytes of machine code, roughly.
+unsigned estimateBytes(const llvm::Function &F);
+
+class Editor {
+public:
+  /// Runs in the profile of the branches removed, and the number of moves.
+  struct Totals {
+    double InlinedRuns = 0, PromotedRuns = 0;
+    unsigned Inlined = 0, Promoted = 0;
+  };
+
+  Editor(llvm::Module &M, llvm::FunctionAnalysisManager &FAM,
+         EntryCounts Entries);
+
+  /// These say why not in a remark.
+  bool mayPromote(llvm::CallBase &Call, llvm::Function &Callee);
+  bool mayInline(llvm::CallBase &Call);
+  void refuse(llvm::CallBase &Call, const llvm::Function &Callee, Refusal Why);
+
+  /// Returns the new direct call. \p Call stays, for the other targets.
+  llvm::CallBase &promote(llvm::CallBase &Call, llvm::Function &Callee);
+
+  /// Returns the calls that the caller gained, with their inherited counts.
+  /// Deletes the callee if that was its last use.
+  llvm::SmallVector<Site> inlineCall(llvm::CallBase &Call);
+
+  /// Whether inlining \p Call would delete its callee.
+  bool isLastUse(const llvm::CallBase &Call) const;
+
+  /// The runs to allow for in a call. A copy inherits an average over all its
+  /// function's callers, and may run far more often than that.
+  double cautiousRuns(const llvm::CallBase &Call) const;
+
+  double entries(const llvm::Function &F) const { return Entries.lookup(&F); }
+  unsigned bytes(const llvm::Function &F) const { return Bytes.lookup(&F); }
+  double totalBytes() const { return TotalBytes; }
+  const Totals &totals() const { return Done; }
+
+  void cleanUp(llvm::FunctionPassManager &Passes);
+
+  llvm::Module &M;
+  llvm::FunctionAnalysisManager &FAM;
+
+private:
+  void noteChange(llvm::Function &F);
+  void measure(const llvm::Function &F);
+
+  KernelRules Rules;
+  EntryCounts Entries;
+  llvm::DenseMap<const llvm::Function *, unsigned> Bytes;
+  double TotalBytes = 0;
+  llvm::SetVector<llvm::Function *> Changed;
+  Totals Done;
+};
+
+} // namespace pibe
+
+#endif

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include "Inference.h"
+#include "KernelRules.h"
+#include "llvm/ADT/SCCIterator.h"
+#include "llvm/Analysis/BlockFrequencyInfo.h"
+#include "llvm/Analysis/CallGraph.h"
+#include "llvm/IR/Module.h"
+#include <cmath>
+
+using namespace llvm;
+using namespace pibe;
+
+/// The chance that an unseen workload enters a function for no known reason.
+static constexpr double ChanceOfSyscall = 1, ChanceOfProfiled = 0.2,
+                        ChanceOfAddressTaken = 0.05;
+
+/// Callers before their callees, as far as recursion allows.
+static SmallVector<Function *> topDown(Module &M) {
+  CallGraph Graph(M);
+  SmallVector<Function *> Order;
+  for (auto SCC = scc_begin(&Graph); !SCC.isAtEnd(); ++SCC)
+    for (CallGraphNode *Node : *SCC)
+      if (Function *F = Node->getFunction();
+          F && !F->isDeclaration() && !isTransient(*F))
+        Order.push_back(F);
+  std::reverse(Order.begin(), Order.end());
+  return Order;
+}
+
+/// Runs of a call for each entry of its function, by the compiler's heuristics.
+static double frequency(CallBase &Call, FunctionAnalysisManager &FAM) {
+  auto &BFI = FAM.getResult<BlockFrequencyAnalysis>(*Call.getFunction());
+  return static_cast<double>(
+             BFI.getBlockFreq(Call.getParent()).getFrequency()) /
+         BFI.getEntryFreq().getFrequency();
+}
+
+EntryCounts pibe::inferUncounted(Module &M, FunctionAnalysisManager &FAM) {
+  EntryCounts Entries;
+  for (Function &F : M)
+    for (const Site &S : sitesOf(F))
+      addEntries(*S.Call, getCount(*S.Call).Here, Entries);
+
+  for (Function *F : topDown(M)) {
+    SmallVector<Site> Sites = sitesOf(*F);
+
+    // If assembly calls it, only its own calls tell how often.
+    double Entered = Entries.lookup(F);
+    if (Entered == 0)
+      for (const Site &S : Sites)
+        if (double Runs = getCount(*S.Call).Here)
+          Entered =
+              std::max(Entered, Runs / std::max(frequency(*S.Call, FAM), 1.0));
+    if (Entered == 0)
+      continue;
+    Entries[F] = Entered;
+
+    for (const Site &S : Sites) {
+      if (isCounted(S) || getCount(*S.Call).Here)
+        continue;
+      double Runs = Entered * std::min(frequency(*S.Call, FAM), 1.0);
+      setCount(*S.Call, {Runs, Runs});
+      addEntries(*S.Call, Runs, Entries);
+    }
+  }
+  return Entries;
+}
+
+static double chanceOfEntry(const Function &F, const EntryCounts &Entries) {
+  if (F.getName().starts_with("__x64_sys_") ||
+      F.getName().starts_with("__se_sys_") ||
+      F.getName().starts_with("__do_sys_"))
+    return ChanceOfSyscall;
+  if (Entries.lookup(&F))
+    return ChanceOfProfiled;
+  return F.hasAddressTaken(nullptr, false, true, /*IgnoreLLVMUsed=*/true)
+             ? ChanceOfAddressTaken
+             : 0;
+}
+
+void pibe::addUnseenCalls(Module &M, FunctionAnalysisManager &FAM, double Runs,
+                          EntryCounts &Entries) {
+  EntryCounts Chances;
+  SmallVector<std::pair<CallBase *, double>> Calls;
+  double Sum = 0;
+
+  for (Function *F : topDown(M)) {
+    double Entered = Chances[F] =
+        std::min(Chances[F] + chanceOfEntry(*F, Entries), 1.0);
+    if (Entered == 0)
+      continue;
+    for (const Site &S : sitesOf(*F)) {
+      // The heuristics halve the frequency at each error check, which real
+      // workloads nearly always pass.
+      double Chance =
+          Entered * std::sqrt(std::min(frequency(*S.Call, FAM), 1.0));
+      // A call that a profiled function never made is likely on an error path.
+      if (!getCount(*S.Call).Here && Entries.lookup(F))
+        Chance *= ChanceOfProfiled;
+      addEntries(*S.Call, Chance, Chances);
+      Calls.emplace_back(S.Call, Chance);
+      Sum += Chance;
+    }
+    FAM.clear(*F, F->getName());
+  }
+  if (Sum == 0)
+    return;
+
+  EntryCounts Added;
+  for (auto [Call, Chance] : Calls) {
+    CallCount Count = getCount(*Call);
+    Count.Here += Chance * Runs / Sum;
+    setCount(*Call, Count);
+    addEntries(*Call, Chance * Runs / Sum, Added);
+  }
+  for (auto [F, Chance] : Chances)
+    Entries[F] += std::max(Added.lookup(F), std::min(Chance, 1.0) * Runs / Sum);
+}

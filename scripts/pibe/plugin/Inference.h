@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0
+//
+// What a profile of calls implies, beyond what it says.
+
+#ifndef PIBE_INFERENCE_H
+#define PIBE_INFERENCE_H
+
+#include "Counts.h"
+#include "llvm/IR/PassManager.h"
+
+namespace pibe {
+
+/// Give counts to the calls that can have no counter, from their counted
+/// neighbours. Returns how often each function is entered.
+EntryCounts inferUncounted(llvm::Module &M, llvm::FunctionAnalysisManager &FAM);
+
+/// Add \p Runs calls in all, as a guess at what workloads will run that the
+/// profile has not seen.
+void addUnseenCalls(llvm::Module &M, llvm::FunctionAnalysisManager &FAM,
+                    double Runs, EntryCounts &Entries);
+
+/// Weigh the branches of \p F whose outcome follows from its calls' counts.
+void setBranchWeights(llvm::Function &F, double Entries);
+
+} // namespace pibe
+
+#endif

@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include "KernelRules.h"
+#include "Options.h"
+#include "llvm/Analysis/InlineCost.h"
+#include "llvm/Analysis/TargetTransformInfo.h"
+#include "llvm/IR/Constants.h"
+#include "llvm/IR/DebugInfoMetadata.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/Regex.h"
+
+using namespace llvm;
+using namespace pibe;
+
+static constexpr StringLiteral Noinstr = ".noinstr.text";
+static constexpr StringLiteral Sched = ".sched.text";
+static constexpr StringLiteral Locks = ".spinlock.text";
+
+/// The locals that inlining may gather in one frame. Stacks are 16 KiB, and a
+/// frame is as large on its deepest path as on its hottest.
+static constexpr uint64_t MaxMergedLocals = 768;
+/// Room under CONFIG_FRAME_WARN for spills and saved registers.
+static constexpr uint64_t SpillRoom = 384;
+/// What may move into noinstr text, where nothing can trace or patch it.
+static constexpr unsigned MaxNoinstrHelperBytes = 512;
+
+bool pibe::isTransient(const Function &F) {
+  return F.getSection().starts_with(".init.") ||
+         F.getSection().starts_with(".exit.");
+}
+
+static bool isNoinstr(const Function &F) {
+  return F.getSection() == Noinstr || F.getSection() == ".cpuidle.text";
+}
+
+/// These run without a per-CPU base, or at another address.
+static bool lacksPerCpuData(const Function &F) {
+  const DISubprogram *SP = F.getSubprogram();
+  return F.getSection() == ".head.text" || F.getSection() == ".entry.text" ||
+         (SP && SP->getFilename().ends_with("/machine_kexec_64.c"));
+}
+
+bool pibe::isCounted(const Site &S) {
+  const Function &Caller = *S.Call->getFunction();
+  if (lacksPerCpuData(Caller) || Caller.hasFnAttribute(Attribute::Naked) ||
+      (opts::Vmlinux && isTransient(Caller)))
+    return false;
+  if (!isNoinstr(Caller))
+    return true;
+
+  // objtool lets noinstr code make these calls only between
+  // instrumentation_begin() and _end(), where a counter is safe too.
+  const Function *Callee = S.Call->getCalledFunction();
+  return S.Kind == SiteKind::Indirect ||
+         (S.Kind == SiteKind::Direct && Callee && !Callee->isDeclaration() &&
+          !isNoinstr(*Callee) && !lacksPerCpuData(*Callee));
+}
+
+KernelRules::KernelRules(Module &M, FunctionAnalysisManager &FAM) : FAM(FAM) {
+  // Each entry of these tables starts with the function's address.
+  for (const GlobalVariable &Entry : M.globals()) {
+    auto *Table = Entry.getSection() == "_kprobe_blacklist" ? &NoKprobe
+                  : Entry.getSection() == "_error_injection_whitelist"
+                      ? &ErrorInjectable
+                      : nullptr;
+    if (!Table || !Entry.hasInitializer())
+      continue;
+    const Value *Address = Entry.getInitializer();
+    while (isa<ConstantStruct, ConstantExpr>(Address))
+      Address = cast<User>(Address)->getOperand(0);
+    Table->insert(Address->stripPointerCastsAndAliases());
+  }
+}
+
+static bool passesKcfiCheck(const CallBase &Call, const Function &Target) {
+  auto Check = Call.getOperandBundle(LLVMContext::OB_kcfi);
+  MDNode *Type = Target.getMetadata(LLVMContext::MD_kcfi_type);
+  return !Check || (Type && mdconst::extract<ConstantInt>(
+                                Type->getOperand(0)) == Check->Inputs.front());
+}
+
+std::optional<Refusal> KernelRules::refusePromotion(const CallBase &Call,
+                                                    Function &Target) const {
+  if (isTransient(Target))
+    return Refusal{"InitTarget", "it is init or exit text"};
+  if (Target.hasExternalWeakLinkage())
+    return Refusal{"WeakTarget", "it may not exist"};
+  if (Call.getFunctionType() != Target.getFunctionType() ||
+      Call.getCallingConv() != Target.getCallingConv())
+    return Refusal{"WrongType", "it is not of the call's type"};
+  if (!passesKcfiCheck(Call, Target))
+    return Refusal{"WrongCfiType", "the kCFI check would trap on it"};
+  if (!isa<CallInst>(Call) || Call.isMustTailCall())
+    return Refusal{"MustTail", "the call cannot be split"};
+  for (unsigned Arg = 0; Arg < Call.arg_size(); ++Arg)
+    if (Call.isPassPointeeByValueArgument(Arg))
+      return Refusal{"ByValue", "a structure passed by value has no guard"};
+  return std::nullopt;
+}
+
+/// A second copy of such assembly would define the label again.
+static bool hasNamedLabel(const CallBase &Call) {
+  static const Regex Label("(^|[[:space:];])[A-Za-z_.][A-Za-z0-9_.]*:");
+  auto *Asm = dyn_cast<InlineAsm>(Call.getCalledOperand());
+  return Asm && Label.match(Asm->getAsmString());
+}
+
+static std::optional<Refusal> refuseInstruction(const Instruction &I) {
+  if (auto *Alloca = dyn_cast<AllocaInst>(&I);
+      Alloca && !Alloca->isStaticAlloca())
+    return Refusal{"DynamicFrame", "its frame has no fixed size"};
+  auto *Call = dyn_cast<CallBase>(&I);
+  if (!Call)
+    return std::nullopt;
+  if (is_contained({Intrinsic::returnaddress, Intrinsic::frameaddress,
+                    Intrinsic::addressofreturnaddress},
+                   Call->getIntrinsicID()))
+    return Refusal{"ReturnAddress", "it reads its return or frame address"};
+  if (hasNamedLabel(*Call))
+    return Refusal{"NamedLabel", "its assembly defines a named label"};
+  return std::nullopt;
+}
+
+std::optional<Refusal> KernelRules::refuseCallee(Function &Callee) const {
+  if (Callee.isDeclaration())
+    return Refusal{"NoBody", "it is assembly, or outside this link"};
+  if (Callee.isInterposable())
+    return Refusal{"Weak", "it is weak"};
+  if (Callee.hasFnAttribute(Attribute::Naked) ||
+      Callee.hasFnAttribute(Attribute::ReturnsTwice) || Callee.hasOptNone())
+    return Refusal{"OwnFrame", "it is naked, unoptimised or returns twice"};
+  if (ErrorInjectable.contains(&Callee))
+    return Refusal{"ErrorInjection", "errors can be injected into it"};
+  if (Callee.getName().starts_with("bpf_lsm_"))
+    return Refusal{"BpfHook", "BPF security programs attach to it"};
+  for (const Instruction &I : instructions(Callee))
+    if (std::optional<Refusal> R = refuseInstruction(I))
+      return R;
+  if (InlineResult Viable = isInlineViable(Callee); !Viable.isSuccess())
+    return Refusal{"NotViable", Viable.getFailureReason()};
+  return std::nullopt;
+}
+
+/// Whether code may leave a section, or enter it, as if it were plain text.
+///
+/// wchan names the first frame outside scheduler text. Inlining a __sched
+/// function leaves that the same frame, as any other inlining does. Lock text
+/// matters only to the debugging options that -pibe-inline-locks rules out.
+static bool isPlainText(StringRef Section) {
+  if (Section.empty())
+    return true;
+  return opts::Policy == Policy::Guarded &&
+         (Section == Sched || (Section == Locks && opts::InlineLocks));
+}
+
+static std::optional<Refusal> refuseSections(const Function &Caller,
+                                             const Function &Callee,
+                                             unsigned CalleeBytes) {
+  StringRef From = Callee.getSection(), To = Caller.getSection();
+  if (isTransient(Caller) || isTransient(Callee))
+    return Refusal{"InitText", "one of the two is init or exit text"};
+  if (From == To)
+    return std::nullopt;
+  if (!isPlainText(From))
+    return Refusal{"CalleeSection", "it must stay in its section"};
+  if (To == Noinstr && opts::Policy == Policy::Guarded &&
+      CalleeBytes <= MaxNoinstrHelperBytes)
+    return std::nullopt;
+  if (!isPlainText(To) && To != Sched && To != ".softirqentry.text")
+    return Refusal{"CallerSection", "it must stay out of the caller's section"};
+  return std::nullopt;
+}
+
+/// noinstr and lock functions are noinline only so that they stay in their
+/// sections. Elsewhere the reason is unknown, and noinline holds.
+static bool isNoinline(const CallBase &Call, const Function &Callee) {
+  if (Call.getAttributes().hasFnAttr(Attribute::NoInline))
+    return true;
+  bool ForSection = opts::Policy == Policy::Guarded &&
+                    is_contained({Noinstr, Locks}, Callee.getSection());
+  return Callee.hasFnAttribute(Attribute::NoInline) && !ForSection;
+}
+
+std::optional<Refusal> KernelRules::refuseSettings(Function &Caller,
+                                                   Function &Callee) const {
+  if (NoKprobe.contains(&Callee) && !NoKprobe.contains(&Caller))
+    return Refusal{"NoKprobe", "the copy could be probed"};
+  if (Caller.hasFnAttribute("fentry-call") &&
+      !Callee.hasFnAttribute("fentry-call"))
+    return Refusal{"Notrace", "the copy could be traced"};
+  if (Callee.hasStackProtectorFnAttr() != Caller.hasStackProtectorFnAttr())
+    return Refusal{"StackProtector", "only one has a stack protector"};
+  if (!FAM.getResult<TargetIRAnalysis>(Caller).areInlineCompatible(&Caller,
+                                                                   &Callee))
+    return Refusal{"TargetFeatures", "it uses other processor features"};
+
+  // noinstr implies noprofile, which only Clang's own counters need.
+  bool Lend = opts::Policy == Policy::Guarded &&
+              Caller.hasFnAttribute(Attribute::NoProfile) &&
+              !Callee.hasFnAttribute(Attribute::NoProfile);
+  if (Lend)
+    Callee.addFnAttr(Attribute::NoProfile);
+  bool Compatible = AttributeFuncs::areInlineCompatible(Caller, Callee);
+  if (Lend)
+    Callee.removeFnAttr(Attribute::NoProfile);
+  if (!Compatible || Caller.hasOptNone())
+    return Refusal{"Attributes", "the two are built with different settings"};
+  return std::nullopt;
+}
+
+static uint64_t localBytes(const Function &F) {
+  uint64_t Bytes = 0;
+  for (const Instruction &I : F.getEntryBlock())
+    if (auto *Alloca = dyn_cast<AllocaInst>(&I))
+      if (auto Size = Alloca->getAllocationSize(F.getDataLayout()))
+        Bytes += alignTo(Size->getFixedValue(), 8);
+  return Bytes;
+}
+
+/// Bounds the sum: the backend need not overlap the locals of two callees.
+static std::optional<Refusal> refuseFrames(const Function &Caller,
+                                           const Function &Callee) {
+  uint64_t Added = localBytes(Callee), Sum = localBytes(Caller) + Added;
+  if ((Added && Sum > MaxMergedLocals) ||
+      (opts::FrameLimit && Sum + SpillRoom > opts::FrameLimit))
+    return Refusal{"FrameSize", "the joint frame would be too large"};
+  return std::nullopt;
+}
+
+static bool isRecursive(const CallBase &Call, const Function &Callee) {
+  for (const DILocation *L = Call.getDebugLoc(); L; L = L->getInlinedAt())
+    if (L->getScope()->getSubprogram() == Callee.getSubprogram())
+      return true;
+  return Call.getFunction() == &Callee;
+}
+
+std::optional<Refusal> KernelRules::refuseInlining(CallBase &Call,
+                                                   unsigned CalleeBytes) {
+  Function &Caller = *Call.getFunction(), &Callee = *Call.getCalledFunction();
+  auto [Known, IsNew] = Callees.try_emplace(&Callee);
+  if (IsNew)
+    Known->second = refuseCallee(Callee);
+  if (Known->second)
+    return Known->second;
+
+  if (isRecursive(Call, Callee))
+    return Refusal{"Recursive", "it is recursive"};
+  if (std::optional<Refusal> R = refuseSections(Caller, Callee, CalleeBytes))
+    return R;
+  if (isNoinline(Call, Callee))
+    return Refusal{"Noinline", "it is noinline"};
+  if (std::optional<Refusal> R = refuseSettings(Caller, Callee))
+    return R;
+  return refuseFrames(Caller, Callee);
+}

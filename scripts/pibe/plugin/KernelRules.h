@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0
+//
+// What the kernel allows. LLVM's inliner and call promotion enforce none of it.
+
+#ifndef PIBE_KERNELRULES_H
+#define PIBE_KERNELRULES_H
+
+#include "Sites.h"
+#include "llvm/ADT/DenseSet.h"
+#include "llvm/IR/PassManager.h"
+
+namespace pibe {
+
+struct Refusal {
+  const char *Name; ///< Of the remark.
+  const char *Reason;
+};
+
+/// Init or exit text, whose memory is freed and reused.
+bool isTransient(const llvm::Function &F);
+
+/// Whether a counter may stand before this call.
+bool isCounted(const Site &S);
+
+class KernelRules {
+public:
+  KernelRules(llvm::Module &M, llvm::FunctionAnalysisManager &FAM);
+
+  std::optional<Refusal> refusePromotion(const llvm::CallBase &Call,
+                                         llvm::Function &Target) const;
+
+  /// \p CalleeBytes is the estimated size of the callee's code.
+  std::optional<Refusal> refuseInlining(llvm::CallBase &Call,
+                                        unsigned CalleeBytes);
+
+private:
+  std::optional<Refusal> refuseCallee(llvm::Function &Callee) const;
+  std::optional<Refusal> refuseSettings(llvm::Function &Caller,
+                                        llvm::Function &Callee) const;
+
+  llvm::FunctionAnalysisManager &FAM;
+  llvm::DenseSet<const llvm::Value *> NoKprobe, ErrorInjectable;
+  /// Inlining never changes these: it adds only code that passed them.
+  llvm::DenseMap<const llvm::Function *, std::optional<Refusal>> Callees;
+};
+
+} // namespace pibe
+
+#endif

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+//
+// The steps of an optimising link, in order.
+
+#include "Inference.h"
+#include "Options.h"
+#include "Passes.h"
+#include "Policies.h"
+#include "SwitchMarks.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+using namespace pibe;
+
+static cl::opt<double> UnseenShare(
+    "pibe-unseen", cl::init(2),
+    cl::desc("Weight of unprofiled workloads, as a percentage of the profile"));
+
+/// Any workload spends this much in vmlinux, and any recent profile fits
+/// better.
+static constexpr double MinShareOfVmlinux = 0.05, MinMatched = 0.5;
+
+static Error checkFit(const ProfileFit &Fit) {
+  if (Fit.Matched > 0 && Fit.Matched >= MinShareOfVmlinux * Fit.Total &&
+      Fit.Matched >= MinMatched * Fit.InThisLink)
+    return Error::success();
+  return createStringError(formatv(
+      "only {0:P1} of the profile's weight matches a call in this kernel; "
+      "record a profile on a kernel built from similar source and options",
+      Fit.Total ? Fit.Matched / Fit.Total : 0));
+}
+
+static Error writeReport(const ProfileFit &Fit, const Editor &E,
+                         double OriginalBytes) {
+  const std::pair<StringRef, double> Rows[] = {
+      {"weight", Fit.Total},
+      {"weight-in-link", Fit.InThisLink},
+      {"weight-matched", Fit.Matched},
+      {"weight-indirect", sum_of(Fit.IndirectCounts)},
+      {"inlined", E.totals().Inlined},
+      {"inlined-weight", E.totals().InlinedRuns},
+      {"promoted", E.totals().Promoted},
+      {"promoted-weight", E.totals().PromotedRuns},
+      {"estimated-bytes-before", OriginalBytes},
+      {"estimated-bytes-after", E.totalBytes()}};
+  return writeToOutput(opts::Report, [&](raw_ostream &OS) {
+    for (auto [Key, Number] : Rows)
+      OS << formatv("{0}\t{1:F0}\n", Key, Number);
+    return Error::success();
+  });
+}
+
+/// Keep what runs together: hot paths fall through, and hot functions share
+/// pages and cache sets with each other rather than with error handling.
+static void layOut(Module &M, const EntryCounts &Entries) {
+  for (Function &F : M)
+    if (double Entered = Entries.lookup(&F);
+        Entered && !F.isDeclaration() && !isTransient(F)) {
+      setBranchWeights(F, Entered);
+      (void)F.setSectionPrefix("hot");
+    }
+}
+
+Error pibe::optimize(Module &M, FunctionAnalysisManager &FAM,
+                     FunctionPassManager &Cleanup) {
+  Expected<ProfileFit> Fit = applyProfile(M, opts::Profile);
+  if (!Fit)
+    return Fit.takeError();
+  if (opts::Vmlinux)
+    if (Error E = checkFit(*Fit))
+      return E;
+
+  EntryCounts Entries = inferUncounted(M, FAM);
+  if (opts::Policy == Policy::Guarded) {
+    EntryCounts Profiled = Entries;
+    if (opts::Switches)
+      addUnseenCalls(M, FAM, Fit->Matched * UnseenShare / 100, Entries);
+    layOut(M, Profiled);
+    FAM.clear();
+  }
+
+  Editor E(M, FAM, std::move(Entries));
+  double OriginalBytes = E.totalBytes(), MaxBytes = sizeLimit(OriginalBytes);
+  if (opts::Policy == Policy::Paper)
+    runPaperPolicy(E, *Fit);
+  else
+    runPlanner(E, MaxBytes);
+  E.cleanUp(Cleanup);
+
+  if (opts::Switches && opts::Policy == Policy::Guarded)
+    markSwitches(E, std::max(MaxBytes / E.totalBytes() - 1, 0.0));
+  return opts::Report.empty() ? Error::success()
+                              : writeReport(*Fit, E, OriginalBytes);
+}

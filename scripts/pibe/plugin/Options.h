@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0
+//
+// The plugin's flags. opt takes them as usual, and lld from $PIBE_FLAGS.
+
+#ifndef PIBE_OPTIONS_H
+#define PIBE_OPTIONS_H
+
+#include "llvm/Support/CommandLine.h"
+
+namespace pibe {
+
+/// The name under which every remark is filed.
+inline constexpr const char *PassName = "pibe";
+
+enum class Policy { Guarded, Paper };
+
+namespace opts {
+extern llvm::cl::list<std::string> Roots;
+extern llvm::cl::opt<bool> Instrument, Vmlinux, Switches, InlineLocks;
+extern llvm::cl::opt<std::string> Profile, Report;
+extern llvm::cl::opt<pibe::Policy> Policy;
+extern llvm::cl::opt<unsigned> FrameLimit;
+} // namespace opts
+
+} // namespace pibe
+
+#endif

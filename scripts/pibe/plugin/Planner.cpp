@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+//
+// Every return and indirect call starts in a thunk. Three moves make it
+// cheaper, each for some bytes: promoting a target, switching a return, and
+// inlining. The planner makes the move that saves most time per byte, again and
+// again, until the size budget is spent.
+
+#include "Options.h"
+#include "Policies.h"
+#include "llvm/IR/Instructions.h"
+
+using namespace llvm;
+using namespace pibe;
+
+static cl::opt<unsigned>
+    SizeBudget("pibe-size-budget", cl::init(28),
+               cl::desc("Percentage by which the text may grow"));
+static cl::opt<double>
+    MinBudgetBytes("pibe-min-budget", cl::init(16384),
+                   cl::desc("Bytes by which even a small module may grow"));
+static cl::opt<unsigned>
+    MaxCallerBytes("pibe-max-caller", cl::init(24576),
+                   cl::desc("Bytes to which inlining may grow a function"));
+static cl::opt<double>
+    SwitchCycles("pibe-switch-cycles", cl::init(15),
+                 cl::desc("Cost of a call and its switched return"));
+
+static constexpr double ThunkCycles = 70, TailCallCycles = 3;
+/// An arm of a switch with its table entry; a compare with its guard and call.
+static constexpr double ArmBytes = 76, PromotionBytes = 48;
+/// What a call costs beyond the estimate of its callee: it saves registers.
+static constexpr double CallBytes = 24;
+
+namespace {
+
+enum class Move { Promote, Switch, Inline };
+
+class Planner {
+public:
+  Planner(Editor &E, double MaxBytes) : E(E), MaxBytes(MaxBytes) {}
+  void run();
+
+private:
+  struct Quote {
+    double Cycles = 0, Bytes = 1;
+    double density() const { return Cycles / std::max(Bytes, 1.0); }
+  };
+
+  Quote quote(CallBase &Call, Move M);
+  Quote quoteInlining(CallBase &Call);
+  std::optional<Target> nextTarget(CallBase &Call);
+  void offer(CallBase &Call, Move M);
+  void offer(ArrayRef<Site> Sites);
+  void make(CallBase &Call, Move M);
+  void inlineCall(CallBase &Call);
+  double bytesLeft() const {
+    return MaxBytes - E.totalBytes() - Switched.size() * ArmBytes;
+  }
+
+  Editor &E;
+  double MaxBytes;
+  MoveQueue<Move> Queue;
+  /// Calls for whose return switch bytes have been set aside.
+  DenseSet<const CallBase *> Switched;
+};
+
+} // namespace
+
+/// Such a call becomes a jump, and has no return of its own.
+static bool isSiblingCall(const CallBase &Call) {
+  const Instruction *Next = Call.getNextNode();
+  if (auto *Branch = dyn_cast_or_null<BranchInst>(Next);
+      Branch && Branch->isUnconditional())
+    Next = &*Branch->getSuccessor(0)->getFirstNonPHIIt();
+  auto *Return = dyn_cast_or_null<ReturnInst>(Next);
+  if (!Return || !Call.isTailCall())
+    return false;
+  const Value *Result = Return->getReturnValue();
+  return !Result || Result->DoPHITranslation(Return->getParent(),
+                                             Call.getParent()) == &Call;
+}
+
+std::optional<Target> Planner::nextTarget(CallBase &Call) {
+  for (const Target &T : getTargets(Call))
+    if (E.mayPromote(Call, *T.Callee))
+      return T;
+  return std::nullopt;
+}
+
+Planner::Quote Planner::quoteInlining(CallBase &Call) {
+  Function &Callee = *Call.getCalledFunction();
+  double Cycles = isSiblingCall(Call) ? TailCallCycles
+                  : opts::Switches    ? SwitchCycles
+                                      : ThunkCycles;
+  double Bytes = E.isLastUse(Call) ? 0 : E.bytes(Callee) - CallBytes;
+  return {getCount(Call).Here * Cycles,
+          Bytes - Switched.contains(&Call) * ArmBytes};
+}
+
+Planner::Quote Planner::quote(CallBase &Call, Move M) {
+  switch (M) {
+  case Move::Promote:
+    if (std::optional<Target> T = nextTarget(Call))
+      return {E.cautiousRuns(Call) * T->Share * ThunkCycles, PromotionBytes};
+    return {};
+  case Move::Switch:
+    if (!opts::Switches || Switched.contains(&Call) || Call.doesNotReturn())
+      return {};
+    return {E.cautiousRuns(Call) * (ThunkCycles - SwitchCycles), ArmBytes};
+  case Move::Inline:
+    return quoteInlining(Call);
+  }
+  llvm_unreachable("unknown move");
+}
+
+void Planner::offer(CallBase &Call, Move M) {
+  if (double Density = quote(Call, M).density(); Density > 0)
+    Queue.push(Density, Call, M);
+}
+
+void Planner::offer(ArrayRef<Site> Sites) {
+  for (const Site &S : Sites) {
+    offer(*S.Call, S.Kind == SiteKind::Indirect ? Move::Promote : Move::Switch);
+    if (S.Kind == SiteKind::Direct && S.Call->getCalledFunction())
+      offer(*S.Call, Move::Inline);
+  }
+}
+
+void Planner::inlineCall(CallBase &Call) {
+  Function &Callee = *Call.getCalledFunction();
+  if (!E.mayInline(Call))
+    return;
+  if (E.bytes(*Call.getFunction()) + E.bytes(Callee) > MaxCallerBytes &&
+      E.bytes(Callee) > ArmBytes)
+    return E.refuse(Call, Callee,
+                    {"CallerSize", "the caller would be too large"});
+
+  // The calls left in the callee will run less, so decide on them afresh.
+  SmallVector<CallBase *> Released;
+  for (const Site &S : sitesOf(Callee))
+    if (Switched.erase(S.Call) && !E.isLastUse(Call))
+      Released.push_back(S.Call);
+  Switched.erase(&Call);
+
+  offer(E.inlineCall(Call));
+  for (CallBase *Original : Released)
+    offer(*Original, Move::Switch);
+}
+
+void Planner::make(CallBase &Call, Move M) {
+  switch (M) {
+  case Move::Promote:
+    offer(*asSite(E.promote(Call, *nextTarget(Call)->Callee)));
+    return offer(Call, Move::Promote);
+  case Move::Switch:
+    Switched.insert(&Call);
+    // Inlining has become cheaper by the arm that it would save.
+    if (asSite(Call)->Kind == SiteKind::Direct && Call.getCalledFunction())
+      offer(Call, Move::Inline);
+    return;
+  case Move::Inline:
+    return inlineCall(Call);
+  }
+}
+
+void Planner::run() {
+  for (Function &F : E.M)
+    offer(sitesOf(F));
+
+  while (auto Next = Queue.pop()) {
+    auto &Call = *cast<CallBase>(Next->Call);
+    Quote Now = quote(Call, Next->Move);
+    if (Now.density() < Next->Priority)
+      offer(Call, Next->Move);
+    else if (Now.Bytes <= std::max(bytesLeft(), 0.0))
+      make(Call, Next->Move);
+    else if (Next->Move != Move::Switch && getCount(Call).Profiled)
+      E.refuse(Call,
+               Next->Move == Move::Inline ? *Call.getCalledFunction()
+                                          : *nextTarget(Call)->Callee,
+               {"SizeBudget", "the size budget is spent on better moves"});
+  }
+}
+
+double pibe::sizeLimit(double OriginalBytes) {
+  return OriginalBytes +
+         std::max<double>(OriginalBytes * SizeBudget / 100, MinBudgetBytes);
+}
+
+void pibe::runPlanner(Editor &E, double MaxBytes) {
+  Planner(E, MaxBytes).run();
+}

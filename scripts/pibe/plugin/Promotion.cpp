@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+//
+// A promoted call is a guess, and the CPU may mispredict its compare. The guard
+// then hands the callee poison, in place of pointers meant for another target.
+
+#include "Promotion.h"
+#include "Options.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/MDBuilder.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+
+using namespace llvm;
+using namespace pibe;
+
+/// PIBE_POISON in arch/x86/pibe/switch.h.
+static constexpr int64_t Poison = -0x100000;
+/// As many as can be in registers at once, with room to spare.
+static constexpr size_t MaxGuardedAtOnce = 6;
+static constexpr double BranchWeightScale = 1 << 20;
+
+static CallInst *createPureAsm(IRBuilder<> &B, Type *Result, StringRef Text,
+                               StringRef Constraints, ArrayRef<Value *> Args) {
+  SmallVector<Type *> Types;
+  for (Value *Arg : Args)
+    Types.push_back(Arg->getType());
+  CallInst *Call = B.CreateCall(
+      InlineAsm::get(FunctionType::get(Result, Types, false), Text, Constraints,
+                     /*hasSideEffects=*/false),
+      Args);
+  Call->setDoesNotAccessMemory();
+  Call->setDoesNotThrow();
+  Call->addFnAttr(Attribute::WillReturn);
+  return Call;
+}
+
+/// After a compare that it can see, LLVM would replace the pointer by the
+/// callee, and the guard would compare the callee with itself.
+static Value *createHiddenCompare(IRBuilder<> &B, Value *Pointer,
+                                  Function &Callee) {
+  Value *Equal = createPureAsm(B, B.getInt8Ty(), "cmpq $2, $1",
+                               "={@ccz},r,i,~{flags}", {Pointer, &Callee});
+  return B.CreateICmpNE(Equal, B.getInt8(0));
+}
+
+static void guardArguments(CallBase &Direct, Value *Pointer,
+                           ArrayRef<Use *> Guarded) {
+  IRBuilder<> B(&Direct);
+  size_t N = Guarded.size();
+  SmallVector<Value *> Args = {Pointer, Direct.getCalledOperand(),
+                               B.getInt64(Poison)};
+  SmallVector<Type *> Results;
+  std::string Text = formatv("cmpq ${0}, ${1}", N + 1, N), Outputs, Ties;
+  for (auto [I, Arg] : enumerate(Guarded)) {
+    Text += formatv("; cmovneq ${0}, ${1}", N + 2, I);
+    Outputs += "=r,";
+    Ties += formatv("{0},", I);
+    Args.push_back(Arg->get());
+    Results.push_back(Arg->get()->getType());
+  }
+
+  Value *Guard = createPureAsm(
+      B, N == 1 ? Results.front() : StructType::get(B.getContext(), Results),
+      Text, Outputs + "r,i,r," + Ties + "~{flags}", Args);
+  for (auto [I, Arg] : enumerate(Guarded))
+    Arg->set(N == 1 ? Guard : B.CreateExtractValue(Guard, I));
+}
+
+static void guard(CallBase &Direct, Value *Pointer) {
+  Function &Callee = *Direct.getCalledFunction();
+  SmallVector<Use *> Guarded;
+  for (Use &Arg : Direct.args()) {
+    unsigned Index = Direct.getArgOperandNo(&Arg);
+    bool Ignored = Callee.hasExactDefinition() && Index < Callee.arg_size() &&
+                   Callee.getArg(Index)->use_empty();
+    if (Arg->getType()->isPointerTy() && !Ignored &&
+        !isa<ConstantPointerNull, UndefValue>(Arg))
+      Guarded.push_back(&Arg);
+  }
+  for (size_t I = 0; I < Guarded.size(); I += MaxGuardedAtOnce)
+    guardArguments(
+        Direct, Pointer,
+        ArrayRef(Guarded).drop_front(I).take_front(MaxGuardedAtOnce));
+}
+
+CallBase &pibe::promoteCall(CallBase &Call, Function &Callee, double Share) {
+  bool Guarded = opts::Policy != Policy::Paper;
+  Value *Pointer = Call.getCalledOperand();
+  IRBuilder<> B(&Call);
+  Value *Hit = Guarded ? createHiddenCompare(B, Pointer, Callee)
+                       : B.CreateICmpEQ(Pointer, &Callee);
+
+  Instruction *Then, *Else;
+  SplitBlockAndInsertIfThenElse(
+      Hit, &Call, &Then, &Else,
+      MDBuilder(B.getContext())
+          .createBranchWeights(1 + Share * BranchWeightScale,
+                               1 + (1 - Share) * BranchWeightScale));
+  BasicBlock *Join = Call.getParent();
+  Call.moveBefore(Else->getIterator());
+
+  // The callee has passed the kCFI check already, at compile time.
+  CallBase *Direct = CallBase::Create(&Call, ArrayRef<OperandBundleDef>(),
+                                      Then->getIterator());
+  Direct->setCalledFunction(&Callee);
+  if (Guarded)
+    guard(*Direct, Pointer);
+
+  if (!Call.use_empty()) {
+    PHINode *Result = PHINode::Create(Call.getType(), 2, "", Join->begin());
+    Call.replaceAllUsesWith(Result);
+    Result->addIncoming(Direct, Then->getParent());
+    Result->addIncoming(&Call, Else->getParent());
+  }
+  return *Direct;
+}

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include "Sites.h"
+#include "Options.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/IR/DebugInfoMetadata.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Regex.h"
+
+using namespace llvm;
+using namespace pibe;
+
+/// The x86 backend expands copies and fills up to this size in place.
+static constexpr uint64_t AlwaysExpandedBytes = 64;
+
+static std::optional<Site> builtinSite(MemIntrinsic &MI) {
+  auto *Length = dyn_cast<ConstantInt>(MI.getLength());
+  if (Length && Length->getZExtValue() <= AlwaysExpandedBytes)
+    return std::nullopt;
+  switch (MI.getIntrinsicID()) {
+  case Intrinsic::memcpy:
+    return Site{&MI, SiteKind::Builtin, "memcpy"};
+  case Intrinsic::memmove:
+    return Site{&MI, SiteKind::Builtin, "memmove"};
+  case Intrinsic::memset:
+    return Site{&MI, SiteKind::Builtin, "memset"};
+  default:
+    return std::nullopt;
+  }
+}
+
+/// Names the first function that the assembly calls: `call NAME`, or `call $N`
+/// with a function as an operand.
+static std::optional<Site> asmSite(CallBase &Call, const InlineAsm &Asm) {
+  static const Regex CallInsn(
+      "(^|[[:space:];:])callq?[[:space:]]+([A-Za-z_][A-Za-z0-9_]*|[$*])");
+  StringRef Text = Asm.getAsmString();
+  SmallVector<StringRef, 3> Match;
+  if (!Text.contains("call") || !CallInsn.match(Text, &Match))
+    return std::nullopt;
+  if (Match[2] != "$" && Match[2] != "*")
+    return Site{&Call, SiteKind::Asm, Match[2].rtrim('_')};
+  for (Value *Arg : Call.args())
+    if (isa<Function>(Arg))
+      return Site{&Call, SiteKind::Asm, Arg->getName()};
+  return Site{&Call, SiteKind::Asm, "[unknown]"};
+}
+
+GlobalVariable *pibe::staticCallKey(const CallBase &Call) {
+  StringRef Name = Call.getCalledOperand()->getName();
+  if (!Name.consume_front("__SCT__"))
+    return nullptr;
+  return Call.getModule()->getGlobalVariable(("__SCK__" + Name).str());
+}
+
+std::optional<Site> pibe::asSite(Instruction &I) {
+  auto *Call = dyn_cast<CallBase>(&I);
+  if (!Call)
+    return std::nullopt;
+  if (auto *MI = dyn_cast<MemIntrinsic>(Call))
+    return builtinSite(*MI);
+  if (isa<IntrinsicInst>(Call))
+    return std::nullopt;
+
+  Value *Callee = Call->getCalledOperand();
+  if (auto *Asm = dyn_cast<InlineAsm>(Callee))
+    return asmSite(*Call, *Asm);
+  if (!isa<GlobalValue>(Callee))
+    return Site{Call, SiteKind::Indirect, ""};
+  if (staticCallKey(*Call))
+    return Site{Call, SiteKind::Static, ""};
+  return Site{Call, SiteKind::Direct, Callee->getName()};
+}
+
+SmallVector<Site> pibe::sitesOf(Function &F) {
+  SmallVector<Site> Sites;
+  for (Instruction &I : instructions(F))
+    if (std::optional<Site> S = asSite(I))
+      Sites.push_back(*S);
+  return Sites;
+}
+
+/// The same under any O=, and wherever the tree is.
+static std::string relativePath(const DIFile &File) {
+  SmallString<128> Path(File.getFilename());
+  sys::path::make_absolute(File.getDirectory(), Path);
+  sys::path::remove_dots(Path, /*remove_dot_dot=*/true);
+
+  StringRef Shortest = Path;
+  for (const std::string &Root : opts::Roots) {
+    StringRef Rest = Path;
+    if (Rest.consume_front(Root) && Rest.consume_front("/") &&
+        Rest.size() < Shortest.size())
+      Shortest = Rest;
+  }
+  return Shortest.str();
+}
+
+StringRef Namer::name(const DISubprogram &SP) {
+  StringRef &Name = Names[&SP];
+  if (Name.empty())
+    Name = Strings.save(relativePath(*SP.getFile()) + ":" + SP.getName());
+  return Name;
+}
+
+StringRef Namer::name(const Function &F) {
+  if (F.isDeclaration() || !F.getSubprogram())
+    return F.getName();
+  return name(*F.getSubprogram());
+}
+
+StringRef Namer::calleeName(const Site &S) {
+  if (S.Kind == SiteKind::Direct)
+    if (auto *F = dyn_cast<Function>(
+            S.Call->getCalledOperand()->stripPointerCastsAndAliases()))
+      return name(*F);
+  return S.Symbol;
+}
+
+Chain Namer::chain(const CallBase &Call) {
+  Chain Frames;
+  for (const DILocation *L = Call.getDebugLoc(); L; L = L->getInlinedAt()) {
+    const DISubprogram *SP = L->getScope()->getSubprogram();
+    // Merged calls have line 0, and included text may come before the function.
+    std::string Place =
+        utostr(L->getLine() < SP->getLine() ? 0 : L->getLine() - SP->getLine());
+    if (unsigned Discriminator = L->getBaseDiscriminator())
+      Place += "." + utostr(Discriminator);
+    Frames.push_back({name(*SP), Strings.save(Place)});
+  }
+  if (Frames.empty())
+    Frames.push_back({name(*Call.getFunction()), "0"});
+  std::reverse(Frames.begin(), Frames.end());
+  return Frames;
+}

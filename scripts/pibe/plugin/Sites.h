@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0
+//
+// Which instructions are call sites, and what a profile calls them. Names are
+// those of the source, so that a profile outlives the build that made it.
+
+#ifndef PIBE_SITES_H
+#define PIBE_SITES_H
+
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/SmallVector.h"
+#include "llvm/IR/InstrTypes.h"
+#include "llvm/Support/StringSaver.h"
+
+namespace pibe {
+
+/// Matches enum pibe_kind in kernel/pibe/unit.h.
+enum class SiteKind { Direct, Builtin, Asm, Indirect, Static };
+
+struct Site {
+  llvm::CallBase *Call;
+  SiteKind Kind;
+  /// The callee's symbol, for a kind that has one.
+  llvm::StringRef Symbol;
+
+  bool hasFixedCallee() const { return Kind < SiteKind::Indirect; }
+};
+
+std::optional<Site> asSite(llvm::Instruction &I);
+llvm::SmallVector<Site> sitesOf(llvm::Function &F);
+
+/// The key in which a static call keeps its target, if this link can see it.
+llvm::GlobalVariable *staticCallKey(const llvm::CallBase &Call);
+
+/// One step of an inline chain.
+struct Frame {
+  llvm::StringRef Function; ///< FILE:NAME
+  llvm::StringRef Place;    ///< OFFSET or OFFSET.DISCRIMINATOR
+};
+
+/// Outermost first; never empty.
+using Chain = llvm::SmallVector<Frame, 4>;
+
+class Namer {
+public:
+  llvm::StringRef name(const llvm::Function &F);
+  llvm::StringRef calleeName(const Site &S);
+  Chain chain(const llvm::CallBase &Call);
+
+  static llvm::StringRef withoutFile(llvm::StringRef Name) {
+    return Name.substr(Name.rfind(':') + 1);
+  }
+  static llvm::StringRef fileOf(llvm::StringRef Name) {
+    return Name.drop_back(withoutFile(Name).size());
+  }
+
+private:
+  llvm::StringRef name(const llvm::DISubprogram &SP);
+
+  llvm::BumpPtrAllocator Memory;
+  llvm::UniqueStringSaver Strings{Memory};
+  llvm::DenseMap<const llvm::DISubprogram *, llvm::StringRef> Names;
+};
+
+} // namespace pibe
+
+#endif

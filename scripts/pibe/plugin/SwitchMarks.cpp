@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+//
+// Return addresses, tail calls and assembly exist only in the machine code, so
+// objtool completes the plan. The marks that tell it the counts add no
+// instruction. scripts/pibe/objtool/marks.h describes them.
+
+#include "SwitchMarks.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+using namespace pibe;
+
+namespace {
+/// enum mark_kind, after the kinds of site.
+enum MarkKind { CFunction = 5, RegisterSavingFunction, StubBudget };
+} // namespace
+
+static std::string mark(unsigned Kind, StringRef Place, const Function *Target,
+                        double Weight) {
+  std::string Symbol = Target ? ("\"" + Target->getName() + "\"").str() : "0";
+  return formatv(".pushsection .discard.pibe_marks\n"
+                 ".quad {0}, {1}\n.long {2}, {3}\n.popsection\n",
+                 Place, Symbol, Kind,
+                 bit_cast<uint32_t>(static_cast<float>(Weight)));
+}
+
+static void markCall(const Site &S, double Runs) {
+  auto Kind = static_cast<unsigned>(S.Kind);
+  std::string Marks;
+  if (S.hasFixedCallee())
+    Marks = mark(Kind, "0b", nullptr, Runs);
+  for (const Target &T : getTargets(*S.Call))
+    // The name is only text to LLVM, which keeps no function for its sake.
+    if (!T.Callee->use_empty() && !isTransient(*T.Callee))
+      Marks += mark(Kind, "0b", T.Callee, Runs * T.Share);
+  if (Marks.empty())
+    return;
+
+  IRBuilder<> B(S.Call);
+  B.CreateCall(InlineAsm::get(FunctionType::get(B.getVoidTy(), false),
+                              "0:\n" + Marks, "", /*hasSideEffects=*/true));
+}
+
+/// Its callers may keep values in registers that C functions overwrite.
+static bool savesMoreRegisters(const Function &F) {
+  Type *Result = F.getReturnType();
+  return !is_contained({CallingConv::C, CallingConv::Fast},
+                       F.getCallingConv()) ||
+         F.hasFnAttribute("no_caller_saved_registers") ||
+         (Result->isSized() &&
+          F.getDataLayout().getTypeAllocSize(Result) > 16) ||
+         (Result->isStructTy() && Result->getStructNumElements() > 2);
+}
+
+void pibe::markSwitches(Editor &E, double StubShare) {
+  std::string Marks = mark(StubBudget, "0", nullptr, StubShare);
+  for (Function &F : E.M) {
+    if (F.isDeclarationForLinker() || isTransient(F) ||
+        F.hasFnAttribute(Attribute::Naked))
+      continue;
+    Marks += mark(savesMoreRegisters(F) ? RegisterSavingFunction : CFunction,
+                  "0", &F, E.entries(F));
+    for (const Site &S : sitesOf(F))
+      if (double Runs = E.cautiousRuns(*S.Call);
+          Runs > 0 && !S.Call->doesNotReturn())
+        markCall(S, Runs);
+  }
+  E.M.appendModuleInlineAsm(Marks);
+}

@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#ifndef PIBE_SWITCHMARKS_H
+#define PIBE_SWITCHMARKS_H
+
+#include "Editor.h"
+
+namespace pibe {
+
+/// Tell objtool which calls are worth a switch, and that the stubs may take
+/// \p StubShare of the size of the text.
+void markSwitches(Editor &E, double StubShare);
+
+} // namespace pibe
+
+#endif
