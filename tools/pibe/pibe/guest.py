@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Run a shell script on a kernel under QEMU's emulator, and bring back what it wrote."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -140,7 +141,11 @@ def _pack_initramfs(work: Path, files: Mapping[str, Path | bytes]) -> None:
             shutil.copytree(source, target, dirs_exist_ok=True)
         else:
             shutil.copy(source, target)
-    names = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
+    paths = sorted(root.rglob("*"))
+    for path in paths:
+        # Even parsing another date would shift every later interrupt.
+        os.utime(path, (0, 0))
+    names = "".join(f"{path.relative_to(root)}\n" for path in paths)
     cpio = [require("cpio", "cpio"), "--create", "--format=newc", "--owner=0:0", "--reproducible"]
     run([*cpio, "-O", "../initramfs"], cwd=root, stdin=names)
 
