@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Stands in for the kernel's build system. The file "faults" in the build directory breaks it."""
+
+import shutil
+import sys
+import time
+from pathlib import Path
+
+
+def main(arguments):
+    variables = dict(word.split("=", 1) for word in arguments if "=" in word)
+    objects = Path(variables["O"])
+    faults = (objects.parent.parent / "faults").read_text().splitlines()
+
+    if "allnoconfig" in arguments:
+        lines = Path(variables["KCONFIG_ALLCONFIG"]).read_text().splitlines()
+        kept = [line for line in lines if f"drop {line}" not in faults]
+        (objects / ".config").write_text("\n".join(kept))
+    elif "M" in variables:
+        leave_module(Path(variables["M"]), Path(variables["M"], "pibe_selftest"))
+    else:
+        link(objects, faults, variables.get("PROFILE"))
+
+
+def leave_module(directory, name):
+    (directory / name).with_suffix(".ko").touch()
+    (directory / "modules.order").write_text(f"{name}.o\n")
+
+
+def link(objects, faults, profile):
+    print("  LD      vmlinux.o", flush=True)
+    if f"fail {objects.name}" in faults:
+        sys.exit("ld.lld: error: undefined symbol: planted")
+    time.sleep(600 if f"hang {objects.name}" in faults else 0.1)
+
+    (objects / "arch/x86/boot").mkdir(parents=True, exist_ok=True)
+    for name in ("vmlinux.o", "vmlinux", "System.map", "Module.symvers", "arch/x86/boot/bzImage"):
+        shutil.copy(profile or objects / ".config", objects / name)
+    leave_module(objects, "kunit")
+    print("Kernel: arch/x86/boot/bzImage is ready  (#1)\n  LD [M]  kunit.ko")
+    if profile:
+        print("PIBE summary\n  matched   99%")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
