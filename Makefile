@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-2.0
+
+PIBE_BUILD ?= build
+override PIBE_BUILD := $(abspath $(PIBE_BUILD))
+export PIBE_BUILD
+export PATH := $(PIBE_BUILD)/venv/bin:/usr/lib/llvm-22/bin:$(PATH)
+MAKEFLAGS += --no-print-directory
+
+bin := $(PIBE_BUILD)/venv/bin
+tarball := /usr/src/linux-source-6.12.tar.xz
+checkpatch := $(PIBE_BUILD)/checkpatch/checkpatch.pl
+
+find = $(sort $(shell find $(1) -type f -regextype egrep -regex '.*\.($(2))'))
+kernel-sources = Kconfig.pibe $(call find,arch include kernel selftests scripts/pibe/objtool,[chS])
+bench-sources = $(call find,tools/pibe/pibe/bench,[ch])
+plugin-sources := $(wildcard scripts/pibe/plugin/*.cpp)
+plugin-headers := $(wildcard scripts/pibe/plugin/*.h)
+shell-scripts = .ci/run $(call find,scripts selftests tools,sh)
+
+tidy-targets := $(addprefix tidy/,$(plugin-sources))
+lint-targets := ruff mypy checkpatch clang-format shellcheck $(tidy-targets)
+
+.PHONY: help setup demo test lint lit pytest $(lint-targets)
+
+help:
+	@echo 'make demo    build, profile, optimise, verify and compare a small kernel'
+	@echo 'make test    the demo, lint, and every test'
+	@echo 'make lint    style and types only; builds no kernel'
+	@echo
+	@echo 'Each installs the packages that it lacks, and works in PIBE_BUILD=$(PIBE_BUILD)'
+
+setup:
+	@tools/setup.sh
+
+demo: setup
+	@$(bin)/pibe demo
+
+# Lint runs under nice, in the time that the demo's links leave idle.
+test:
+	$(MAKE) -j2 demo lint
+	$(MAKE) lit pytest
+
+lit: setup
+	$(bin)/lit -sv scripts/pibe/plugin/test --param build=$(PIBE_BUILD)/lit \
+		--param plugin=$(PIBE_BUILD)/obj/thunks/scripts/pibe/pibe.so
+
+pytest: setup
+	$(bin)/pytest
+
+lint: $(lint-targets)
+$(lint-targets): setup
+
+ruff:
+	nice $(bin)/ruff check scripts selftests tools
+	nice $(bin)/ruff format --check scripts selftests tools
+
+mypy:
+	nice $(bin)/mypy
+
+# A copy of its own, so that lint does not wait for a kernel tree.
+$(checkpatch): | setup
+	rm -rf $(@D).partial && mkdir -p $(@D).partial
+	nice tar -xf $(tarball) -C $(@D).partial --no-same-owner --strip-components=2 \
+		$(addprefix linux-source-6.12/scripts/,checkpatch.pl const_structs.checkpatch spelling.txt)
+	mv -T $(@D).partial $(@D)
+
+checkpatch: $(checkpatch)
+	nice $(checkpatch) --no-tree --quiet --terse --show-types --file $(kernel-sources)
+
+clang-format:
+	nice clang-format-22 --dry-run --Werror $(plugin-sources) $(plugin-headers) $(bench-sources)
+
+shellcheck:
+	nice shellcheck $(shell-scripts)
+
+$(tidy-targets): tidy/%:
+	nice clang-tidy-22 --quiet --warnings-as-errors='*' $* -- \
+		$(patsubst -I%,-isystem %,$(shell llvm-config-22 --cxxflags))
