@@ -12,7 +12,8 @@
 #include "link.h"
 #include "table.h"
 
-#define TARGET(i)	(PIBE_LOWEST_ADDRESS + 16 * ((i) + 1))
+#define LOWEST_ADDRESS	(-(unsigned long)SZ_2G)
+#define TARGET(i)	(LOWEST_ADDRESS + 16 * ((i) + 1))
 
 /* Zeroed before each test and destroyed after it. */
 static struct pibe_counters counters;
@@ -161,7 +162,7 @@ static void table_does_not_alias_far_targets(struct kunit *test)
 	KUNIT_ASSERT_EQ(test, pibe_table_init(&table, 64), 0);
 	pibe_table_count(&table, sites, TARGET(0) - SZ_4G);
 	pibe_table_count(&table, sites, (u32)TARGET(0));
-	pibe_table_count(&table, sites, PIBE_LOWEST_ADDRESS - 1);
+	pibe_table_count(&table, sites, LOWEST_ADDRESS - 1);
 
 	KUNIT_EXPECT_EQ(test, count_of(sites, 0), 3);
 	KUNIT_EXPECT_EQ(test, slots_used(), 1);

@@ -8,15 +8,11 @@
 
 #include <linux/atomic.h>
 #include <linux/hash.h>
-#include <linux/sizes.h>
 
 #include "counters.h"
 
 /* Bounds the time that a call spends in a crowded table. */
 #define PIBE_MAX_PROBES		64
-
-/* Kernel, module and JIT memory lie above this, so 32 bits name an address. */
-#define PIBE_LOWEST_ADDRESS	(-(unsigned long)SZ_2G)
 
 /* A key has the site in its upper half, so it is never one of these. */
 #define PIBE_SLOT_UNUSED	0	/* ends a search */
@@ -39,7 +35,7 @@ struct pibe_table {
 /**
  * struct pibe_call - the key of a slot
  * @site: not to be followed unchecked, as its module may be gone
- * @target: 0 if it lies below %PIBE_LOWEST_ADDRESS
+ * @target: 0 unless it fits a sign-extended 32 bits, as all kernel, module and JIT text does
  */
 struct pibe_call {
 	const struct pibe_site *site;
@@ -88,7 +84,7 @@ static __always_inline void pibe_table_count(const struct pibe_table *table,
 {
 	u64 key = (u64)(unsigned long)site << 32;
 
-	if (target >= PIBE_LOWEST_ADDRESS)
+	if (target == (long)(s32)target)
 		key |= (u32)target;
 	pibe_counters_inc(&table->counts, pibe_table_slot(table, key));
 }
