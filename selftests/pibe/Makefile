@@ -4,7 +4,7 @@ ARCH ?= $(shell uname -m)
 ifneq ($(filter x86 x86_64,$(ARCH)),)
 
 TEST_GEN_PROGS := live_text_test controls_test counts_test
-# Only a reboot lifts lockdown, so this one is run by hand.
+# It needs a boot of its own, on which the others cannot run.
 TEST_GEN_PROGS_EXTENDED := lockdown_test
 TEST_GEN_MODS_DIR := module
 EXTRA_CLEAN = $(OUTPUT)/inat-tables.c $(OUTPUT)/*.o

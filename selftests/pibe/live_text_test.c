@@ -38,6 +38,8 @@ static bool want_retpoline, want_return_retpoline, want_lvi;
 /* Call depth tracking counts returns only, and does so before PIBE's thunk. */
 static bool call_depth;
 
+static struct branches branches;
+
 static bool is_listed(const char *name, const char *const *list, size_t nr)
 {
 	while (nr--) {
@@ -77,12 +79,13 @@ static void report(struct findings *findings, unsigned long addr, const char *fa
 }
 
 static void sweep(struct __test_metadata *_metadata,
-		  void (*check)(const struct instruction *insn, void *findings))
+		  void (*check)(const struct instruction *insn, struct findings *findings))
 {
 	struct findings findings = {};
 
-	for_each_instruction(check, &findings);
-	ksft_print_msg("%lu faults in %lu instructions\n", findings.faults, findings.checked);
+	for (size_t i = 0; i < branches.nr; i++)
+		check(&branches.list[i], &findings);
+	ksft_print_msg("%lu faults in %lu branches\n", findings.faults, findings.checked);
 	EXPECT_LT(0, findings.checked);
 	EXPECT_EQ(0, findings.faults);
 }
@@ -95,17 +98,17 @@ static void check_unless_excused(const struct instruction *insn, struct findings
 		report(findings, insn->addr, fault);
 }
 
-static void check_decodes(const struct instruction *insn, void *findings)
+static void check_decodes(const struct instruction *insn, struct findings *findings)
 {
 	check_unless_excused(insn, findings, insn->flow == FLOW_INVALID, "not an instruction");
 }
 
-static void check_return(const struct instruction *insn, void *findings)
+static void check_return(const struct instruction *insn, struct findings *findings)
 {
 	check_unless_excused(insn, findings, insn->flow == FLOW_RETURN, "bare return");
 }
 
-static void check_indirect(const struct instruction *insn, void *findings)
+static void check_indirect(const struct instruction *insn, struct findings *findings)
 {
 	check_unless_excused(insn, findings,
 			     insn->flow == FLOW_INDIRECT_CALL || insn->flow == FLOW_INDIRECT_JUMP,
@@ -196,13 +199,13 @@ static void check_site(const struct instruction *insn, struct findings *findings
 		report(findings, insn->addr, fault);
 }
 
-static void check_return_site(const struct instruction *insn, void *findings)
+static void check_return_site(const struct instruction *insn, struct findings *findings)
 {
 	if (enters_thunk(insn) && !is_indirect_thunk(insn->dest))
 		check_site(insn, findings, missing_from_return);
 }
 
-static void check_indirect_site(const struct instruction *insn, void *findings)
+static void check_indirect_site(const struct instruction *insn, struct findings *findings)
 {
 	if (enters_thunk(insn) && is_indirect_thunk(insn->dest))
 		check_site(insn, findings, missing_from_indirect);
@@ -289,6 +292,7 @@ int main(int argc, char **argv)
 	want_lvi = is_configured("lvi");
 
 	load_text();
+	branches = find_branches();
 	stock = find_stock_thunk();
 	call_depth = stock && stock == symbol_address("call_depth_return_thunk");
 	find_thunks(stock);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Lockdown closes every file, the read-only ones too. It lasts until the next boot. */
+/* Lockdown closes every file, even the read-only ones that debugfs lets through. */
 
 #include <fcntl.h>
 #include <glob.h>
@@ -8,9 +8,7 @@
 #include "../kselftest_harness.h"
 #include "files.h"
 
-#define LOCKDOWN "/sys/kernel/security/lockdown"
-
-static void expect_opens(struct __test_metadata *_metadata, int error)
+TEST(lockdown_closes_every_file)
 {
 	glob_t files;
 
@@ -20,22 +18,17 @@ static void expect_opens(struct __test_metadata *_metadata, int error)
 		struct stat info;
 
 		ASSERT_EQ(0, stat(path, &info));
-		EXPECT_EQ(error, try_open(path, info.st_mode & 0400 ? O_RDONLY : O_WRONLY))
+		EXPECT_EQ(EPERM, try_open(path, info.st_mode & 0400 ? O_RDONLY : O_WRONLY))
 			TH_LOG("%s", path);
 	}
 	globfree(&files);
 }
 
-TEST(lockdown_closes_every_file)
-{
-	expect_opens(_metadata, 0);
-	write_file(LOCKDOWN, "integrity");
-	expect_opens(_metadata, EPERM);
-}
-
 int main(int argc, char **argv)
 {
 	require_file(PIBE_DIR "status", "CONFIG_PIBE");
-	require_file(LOCKDOWN, "CONFIG_SECURITY_LOCKDOWN_LSM");
+	/* Only a reboot lifts lockdown, so the test does not impose it. */
+	if (!strstr(read_file("/proc/cmdline"), "lockdown="))
+		ksft_exit_skip("boot with lockdown=integrity\n");
 	return test_harness_run(argc, argv);
 }

@@ -39,10 +39,15 @@ static void *resize(void *array, size_t nr, size_t size)
 	return array;
 }
 
+/* Let an array of @nr elements take one more. */
+static void *make_room(void *array, size_t nr, size_t size)
+{
+	return powerof2(nr) ? resize(array, 2 * nr + 1, size) : array;
+}
+
 static void add_symbol(unsigned long addr, const char *name, const char *module)
 {
-	if (powerof2(nr_symbols))
-		symbols = resize(symbols, 2 * nr_symbols + 1, sizeof(*symbols));
+	symbols = make_room(symbols, nr_symbols, sizeof(*symbols));
 	symbols[nr_symbols++] = (struct symbol){ addr, name, module };
 }
 
@@ -95,7 +100,7 @@ static void add_region(int kcore, unsigned long start, unsigned long end)
 	struct region region = { start, end, resize(NULL, size, 1) };
 
 	read_exactly(kcore, region.bytes, size, kcore_offset(kcore, start));
-	regions = resize(regions, nr_regions + 1, sizeof(*regions));
+	regions = make_room(regions, nr_regions, sizeof(*regions));
 	regions[nr_regions++] = region;
 }
 
@@ -161,14 +166,10 @@ static enum flow classify(const struct insn *insn)
 	case 0x0f:
 		if ((opcode[1] & 0xf0) == 0x80)
 			return FLOW_CONDITIONAL_JUMP;
-		if (opcode[1] == 0x0b)
-			return FLOW_TRAP;
-		return opcode[1] == 0x1f ? FLOW_NOP : FLOW_NEXT;
+		return opcode[1] == 0x0b ? FLOW_TRAP : FLOW_NEXT;
 	case 0x70 ... 0x7f:
 	case 0xe0 ... 0xe3:
 		return FLOW_CONDITIONAL_JUMP;
-	case 0x90:
-		return insn->rex_prefix.nbytes ? FLOW_NEXT : FLOW_NOP;
 	case 0xc2:
 	case 0xc3:
 		return FLOW_RETURN;
@@ -214,27 +215,34 @@ struct instruction decode(unsigned long addr)
 	return out;
 }
 
-static void visit_range(unsigned long addr, unsigned long end,
-			void (*visit)(const struct instruction *insn, void *data), void *data)
+static void collect_range(unsigned long addr, unsigned long end, struct branches *found)
 {
-	while (addr < end) {
-		const unsigned char *bytes = bytes_at(addr);
+	const unsigned char *bytes = bytes_at(addr);
+
+	for (unsigned int len; addr < end; addr += len, bytes += len) {
 		struct instruction insn;
 
-		/* Zeroes pad a module's sections; an odd run would swallow what follows. */
-		if (!bytes[0] && (addr + 1 == end || !bytes[1])) {
-			addr++;
+		/*
+		 * Megabytes of INT3 align vmlinux's sections. Zeroes align a
+		 * module's, and an odd run of them would swallow what follows.
+		 */
+		len = 1;
+		if (bytes[0] == 0xcc || (!bytes[0] && (addr + 1 == end || !bytes[1])))
 			continue;
-		}
+
 		insn = decode(addr);
-		visit(&insn, data);
-		addr += insn.len;
+		len = insn.len;
+		if (insn.flow == FLOW_NEXT || insn.flow == FLOW_TRAP)
+			continue;
+		found->list = make_room(found->list, found->nr, sizeof(insn));
+		found->list[found->nr++] = insn;
 	}
 }
 
-void for_each_instruction(void (*visit)(const struct instruction *insn, void *data), void *data)
+struct branches find_branches(void)
 {
 	const struct symbol *last = &symbols[nr_symbols - 1];
+	struct branches found = {};
 
 	for (const struct region *region = regions; region < regions + nr_regions; region++) {
 		const struct symbol *symbol = symbol_at(region->start);
@@ -243,9 +251,10 @@ void for_each_instruction(void (*visit)(const struct instruction *insn, void *da
 			unsigned long end = symbol < last ? symbol[1].addr : ULONG_MAX;
 
 			if (strcmp(symbol->name, REPLACEMENTS))
-				visit_range(symbol->addr, MIN(end, region->end), visit, data);
+				collect_range(symbol->addr, MIN(end, region->end), &found);
 		}
 	}
+	return found;
 }
 
 unsigned long symbol_address(const char *name)

@@ -10,7 +10,6 @@
 
 enum flow {
 	FLOW_NEXT,		/* anything that falls through */
-	FLOW_NOP,
 	FLOW_TRAP,		/* INT3, UD2 */
 	FLOW_CALL,
 	FLOW_JUMP,
@@ -29,6 +28,11 @@ struct instruction {
 	unsigned char bytes[MAX_INSTRUCTION_LEN];
 };
 
+struct branches {
+	struct instruction *list;
+	size_t nr;
+};
+
 struct symbol {
 	unsigned long addr;
 	const char *name;
@@ -44,8 +48,8 @@ struct instruction decode(unsigned long addr);
 #define instruction_is(insn, code) \
 	((insn)->len == sizeof(code) - 1 && !memcmp((insn)->bytes, code, sizeof(code) - 1))
 
-/* Visit all that was loaded, in order, decoding afresh from each symbol. */
-void for_each_instruction(void (*visit)(const struct instruction *insn, void *data), void *data);
+/* Every branch and every invalid instruction, decoding afresh from each symbol. */
+struct branches find_branches(void);
 
 /* The address of a symbol of vmlinux, or 0. */
 unsigned long symbol_address(const char *name);

@@ -100,7 +100,6 @@ static struct protection follow(unsigned long addr, struct path path)
 
 	switch (insn.flow) {
 	case FLOW_NEXT:
-	case FLOW_NOP:
 		path.so_far.trapped |= completes_trap(&previous, &insn);
 		return follow(addr + insn.len, path);
 	case FLOW_CALL:

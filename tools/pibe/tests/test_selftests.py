@@ -100,8 +100,7 @@ def test_counters(run, program):
 
 @pytest.mark.parametrize("name", WITH_PIBE)
 def test_lockdown(run, name):
-    script = "mount -t securityfs securityfs /sys/kernel/security\n./lockdown_test"
-    ktap.assert_passed(run(name, script).output)
+    ktap.assert_passed(run(name, "./lockdown_test", cmdline="lockdown=integrity").output)
 
 
 @pytest.mark.parametrize("name", WITH_PIBE)
