@@ -2,7 +2,7 @@
 /* The switch emitter: from targets and weights to bytes, with no other effect. */
 
 #include <kunit/visibility.h>
-#include <linux/bitops.h>
+#include <linux/bitmap.h>
 #include <linux/export.h>
 #include <linux/minmax.h>
 #include <linux/sort.h>

@@ -2,6 +2,7 @@
 /* Apply the planned switches: write each stub, then point its sites at it. */
 
 #include <linux/bug.h>
+#include <linux/cache.h>
 #include <linux/compiler.h>
 #include <linux/init.h>
 #include <linux/unaligned.h>
