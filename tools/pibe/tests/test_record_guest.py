@@ -66,10 +66,6 @@ def saved(boot, command_files):
         attempt not-root su nobody -c 'pibe record -o /tmp/profile -- true'
         umount /sys/kernel/debug
         attempt not-mounted pibe record -o refused -- true
-        mount -t debugfs none /sys/kernel/debug
-        mount -t securityfs none /sys/kernel/security
-        echo integrity >/sys/kernel/security/lockdown
-        attempt locked-down pibe record -o refused -- true
     """
     return boot("profile", script, files=command_files).check().files
 
@@ -98,7 +94,6 @@ def test_profile_is_saved_when_the_command_fails(saved):
         ("nested", b"another 'pibe record'"),
         ("not-root", b"run this as root"),
         ("not-mounted", b"mount -t debugfs"),
-        ("locked-down", b"boot without lockdown"),
     ],
 )
 def test_refusal(saved, attempt, remedy):
@@ -106,7 +101,15 @@ def test_refusal(saved, attempt, remedy):
     assert not {"inner", "refused"} & saved.keys()
 
 
-def test_kernel_without_counters(boot, command_files):
-    result = boot("baseline", "pibe record -o /out/profile -- touch /out/ran", files=command_files)
-    assert "CONFIG_PIBE_PROFILE=y" in result.output
+@pytest.mark.parametrize(
+    ("name", "cmdline", "remedy"),
+    [
+        ("baseline", "", "CONFIG_PIBE_PROFILE=y"),
+        ("profile", "lockdown=integrity", "boot without lockdown"),
+    ],
+)
+def test_kernel_that_cannot_be_profiled(boot, command_files, name, cmdline, remedy):
+    script = "pibe record -o /out/profile -- touch /out/ran"
+    result = boot(name, script, files=command_files, cmdline=cmdline)
+    assert remedy in result.output
     assert (result.status, result.files) == (1, {})
