@@ -14,19 +14,22 @@ from pibe.bench.counting import count
 from pibe.bench.figures import compare
 from pibe.bench.image import Image
 
-SHORT = 40
 # No stock return thunk; Retbleed's and SRSO's; SRSO's alias; ITS's.
 CPUS = ("max", "EPYC-Rome", "EPYC-Milan", "Skylake-Client")
+
+
+def count_briefly(kernel, suites, cpu="max", cmdline=""):
+    # Calibrating the APIC timer takes the emulator several times as long as all the rest.
+    return count(kernel, suites, cpu=cpu, cmdline=f"noapictimer {cmdline}", divisor=20)
 
 
 @pytest.fixture(scope="module")
 def counted(kernel):
     @cache
-    def run(name, cpu="max", cmdline=""):
-        suites = ["lmbench", "held-out"]
-        return count(kernel(name), suites, cpu=cpu, cmdline=cmdline, divisor=SHORT)
+    def run(name, cpu):
+        return count_briefly(kernel(name), ["lmbench", "held-out"], cpu)
 
-    return run
+    return lambda name, cpu="max": run(name, cpu)
 
 
 def every_test(measurement):
@@ -50,7 +53,7 @@ def test_lmbench_tests_weigh_about_the_same(counted):
 def test_entries_are_counted_exactly(kernel, monkeypatch, region):
     """Each write to /dev/null calls write_null() once, and that ends in an unfenced return."""
     monkeypatch.setattr(Image, region, property(lambda image: [image._symbols["write_null"]]))
-    tests = count(kernel("baseline"), ["lmbench"], divisor=SHORT)["lmbench"]
+    tests = count_briefly(kernel("baseline"), ["lmbench"])["lmbench"]
     write = tests["write"]
     assert list(getattr(write, region).values()) == [write.iterations]
     assert write.unfenced == (write.iterations if region == "thunks" else 0)
@@ -86,7 +89,7 @@ def test_pibe_leaves_fewer_than_half(counted):
 def bench(kernel, monkeypatch, capsys):
     def run(*arguments, cmdline=""):
         kernel("baseline"), kernel("defended")
-        monkeypatch.setattr(comparison, "count", partial(count, divisor=SHORT, cmdline=cmdline))
+        monkeypatch.setattr(comparison, "count", partial(count_briefly, cmdline=cmdline))
         capsys.readouterr()
         status = cli.main(["bench", "--no-build", "--kernel", "defended", *arguments])
         return status, *capsys.readouterr()

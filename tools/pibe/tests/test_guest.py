@@ -50,7 +50,8 @@ def test_megabytes_come_out_intact(boot):
 
 def test_reproducible_guests_agree_to_the_nanosecond(boot):
     script = "sleep 1; cat /proc/sys/kernel/random/uuid; grep 'now at' /proc/timer_list"
-    first, second = (boot("baseline", script, reproducible=True).check() for _ in range(2))
+    options = {"reproducible": True, "cmdline": "noapictimer"}
+    first, second = (boot("baseline", script, **options).check() for _ in range(2))
     assert first.output == second.output
 
 
