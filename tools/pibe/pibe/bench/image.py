@@ -85,7 +85,7 @@ class Image:
 
 def _describe(address: int, frames: list[dict[str, str]]) -> tuple[str, str]:
     inner, outer = frames[0], frames[-1]
-    source = f"{inner['FileName']}:{inner['Line']}" if inner["FileName"] else ""
+    source = f"{inner['FileName']}:{inner['Line']}" if inner["Line"] else ""
     if not outer["StartAddress"]:
         return f"{address:#x}", source
     return f"{outer['FunctionName']}+{address - int(outer['StartAddress'], 16):#x}", source

@@ -97,6 +97,7 @@ def _suite_table(suite: str, outcomes: Mapping[str, Outcome]) -> Table:
     for name in others:
         headers += [f"{name}\nthunks", "\nresidual", "\ninsns"]
     table = _table(f"{suite}, per operation (counted)", "\ntest", *map(_number, headers))
+    table.padding = 0  # Three kernels then fit in 80 columns.
     for test, baseline in outcomes[BASELINE].suites[suite].tests.items():
         cells = [f"{baseline.branches:.1f}", f"{baseline.instructions:.0f}"]
         for figures in (tests[test] for tests in others.values()):
