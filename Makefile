@@ -11,8 +11,10 @@ tarball := /usr/src/linux-source-6.12.tar.xz
 checkpatch := $(PIBE_BUILD)/checkpatch/checkpatch.pl
 
 find = $(sort $(shell find $(1) -type f -regextype egrep -regex '.*\.($(2))'))
-kernel-sources = Kconfig.pibe $(call find,arch include kernel selftests scripts/pibe/objtool,[chS])
-bench-sources = $(call find,tools/pibe/pibe/bench,[ch])
+bench := tools/pibe/pibe/bench
+bench-sources := $(wildcard $(addprefix $(bench)/,*.[ch] counter/*.[ch] driver/*.[ch]))
+kernel-sources = Kconfig.pibe $(filter-out $(bench-sources), \
+	$(call find,arch include kernel selftests scripts/pibe/objtool $(bench),[chS]))
 plugin-sources := $(wildcard scripts/pibe/plugin/*.cpp)
 plugin-headers := $(wildcard scripts/pibe/plugin/*.h)
 shell-scripts = .ci/run $(call find,scripts selftests tools,sh)
@@ -65,7 +67,7 @@ $(checkpatch): | setup
 	mv -T $(@D).partial $(@D)
 
 checkpatch: $(checkpatch)
-	nice $(checkpatch) --no-tree --quiet --terse --show-types --file $(kernel-sources)
+	nice $(checkpatch) --no-tree --terse --no-summary --show-types --file $(kernel-sources)
 
 clang-format:
 	nice clang-format-22 --dry-run --Werror $(plugin-sources) $(plugin-headers) $(bench-sources)
@@ -73,6 +75,7 @@ clang-format:
 shellcheck:
 	nice shellcheck $(shell-scripts)
 
+# libstdc++ 12's stable_sort() calls a function that it has deprecated itself.
 $(tidy-targets): tidy/%:
-	nice clang-tidy-22 --quiet --warnings-as-errors='*' $* -- \
+	nice clang-tidy-22 --quiet --warnings-as-errors='*' $* -- -Wno-deprecated-declarations \
 		$(patsubst -I%,-isystem %,$(shell llvm-config-22 --cxxflags))
