@@ -87,11 +87,12 @@ TEST_F(counts, vmlinux_direct)
 {
 	struct profile profile;
 
-	for (int i = 0; i < 1234; i++)
-		syscall(SYS_sched_get_priority_min, SCHED_FIFO);
+	/* No compiler inlines this callee, which is variadic. */
+	for (int i = 0; i < 123; i++)
+		free(read_file("/proc/version"));
 	profile = finish();
-	EXPECT_EQ(1234, calls(&profile, "x64_sys_call", "__x64_sys_sched_get_priority_min",
-			      "direct"));
+	EXPECT_EQ(123, calls(&profile, "fs/proc/version.c:version_proc_show",
+			     "fs/seq_file.c:seq_printf", "direct"));
 }
 
 TEST_F(counts, vmlinux_indirect)

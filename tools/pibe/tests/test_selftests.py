@@ -107,7 +107,7 @@ def test_lockdown(run, name):
 def test_kunit(run, kernel, name):
     suites = [path.name for path in kernel(name).modules.glob("pibe*kunit.ko")]
     assert suites
-    script = "insmod /modules/kunit.ko\n" + "".join(
+    script = "insmod /modules/kunit.ko enable=1\n" + "".join(
         f"dmesg -c >/dev/null\ninsmod /modules/{suite}\ndmesg >/out/{suite}\n" for suite in suites
     )
     logs = run(name, script, cpus=2).files
@@ -193,12 +193,8 @@ def test_kaslr_boots_give_the_same_edges(run):
 
     def driven(edges):
         """The edges that the script decides, unlike those of timers and allocators."""
-        return {
-            edge: count
-            for edge, count in edges.items()
-            if re.search(r":(call_pair|call_wide|call_static|read_zero)\b", "\t".join(edge[:2]))
-            and not edge[1].endswith("resched")
-        }
+        callees = r":(direct_target|indirect_target|\w+_static_target|wide_\d+|read_zero)$"
+        return {edge: count for edge, count in edges.items() if re.search(callees, edge[1])}
 
     assert len(driven(first)) > 300
     assert driven(first) == driven(second)
