@@ -10,6 +10,7 @@
 #include <linux/export.h>
 #include <linux/init.h>
 #include <linux/string.h>
+#include <asm/cfi.h>
 #include <asm/cpufeature.h>
 #include <asm/nospec-branch.h>
 #include <asm/pibe.h>
@@ -79,6 +80,11 @@ void __init pibe_force_thunks(void (*disable_rrsba)(void))
 		clear_bit(X86_FEATURE_RETPOLINE_LFENCE, (unsigned long *)cpu_caps_set);
 		setup_clear_cpu_cap(X86_FEATURE_RETPOLINE_LFENCE);
 		setup_force_cpu_cap(X86_FEATURE_RETPOLINE);
+#ifdef CONFIG_FINEIBT
+		/* FineIBT leaves the check to IBT, which does not see a retpoline's RET. */
+		if (cfi_mode == CFI_AUTO)
+			cfi_mode = CFI_KCFI;
+#endif
 	}
 
 	/* An IBPB mode leaves behind the thunk that it made unnecessary. */

@@ -28,10 +28,10 @@ static u8 * __init address_of(const struct pibe_plan_entry *entry)
 	return offset_to_ptr(&entry->offset);
 }
 
-/* The kinds of branch that a site can be all end in their 32-bit displacement. */
+/* Each ends in its 32-bit displacement. Patching has dropped the prefix of a return. */
 static u8 * __init end_of(const struct pibe_plan_entry *site)
 {
-	return address_of(site) + site->detail;
+	return address_of(site) + (site->type == PIBE_PLAN_RETURN ? JMP32_INSN_SIZE : site->detail);
 }
 
 static u8 * __init destination_of(const struct pibe_plan_entry *site)

@@ -103,7 +103,7 @@ std::optional<Refusal> KernelRules::refusePromotion(const CallBase &Call,
 
 /// A second copy of such assembly would define the label again.
 static bool hasNamedLabel(const CallBase &Call) {
-  static const Regex Label("(^|[[:space:];])[A-Za-z_.][A-Za-z0-9_.]*:");
+  static const Regex Label("(^|[\n;:])[[:space:]]*[A-Za-z_.][A-Za-z0-9_.]*:");
   auto *Asm = dyn_cast<InlineAsm>(Call.getCalledOperand());
   return Asm && Label.match(Asm->getAsmString());
 }

@@ -76,8 +76,9 @@ static bool isSiblingCall(const CallBase &Call) {
   if (!Return || !Call.isTailCall())
     return false;
   const Value *Result = Return->getReturnValue();
-  return !Result || Result->DoPHITranslation(Return->getParent(),
-                                             Call.getParent()) == &Call;
+  if (Result && Return->getParent() != Call.getParent())
+    Result = Result->DoPHITranslation(Return->getParent(), Call.getParent());
+  return !Result || Result == &Call;
 }
 
 std::optional<Target> Planner::nextTarget(CallBase &Call) {

@@ -72,7 +72,9 @@ static void guard(CallBase &Direct, Value *Pointer) {
   SmallVector<Use *> Guarded;
   for (Use &Arg : Direct.args()) {
     unsigned Index = Direct.getArgOperandNo(&Arg);
-    bool Ignored = Callee.hasExactDefinition() && Index < Callee.arg_size() &&
+    bool Ignored = Callee.hasExactDefinition() &&
+                   !Callee.hasFnAttribute(Attribute::Naked) &&
+                   Index < Callee.arg_size() &&
                    Callee.getArg(Index)->use_empty();
     if (Arg->getType()->isPointerTy() && !Ignored &&
         !isa<ConstantPointerNull, UndefValue>(Arg))

@@ -38,7 +38,7 @@
 
 /*
  * On entry from kernel mode: if the interrupt cut into a thunk, finish it.
- * Clobbers the registers that a C function may.
+ * That clobbers the registers that a C function may, and points %rdi at pt_regs.
  */
 .macro PIBE_FINISH_THUNK pt_regs
 #ifdef CONFIG_PIBE_HARDEN
@@ -50,6 +50,7 @@
 	lfence
 	leaq	\pt_regs, %rdi
 	call	pibe_finish_thunk
+	leaq	\pt_regs, %rdi
 .Lnot_in_thunk_\@:
 #endif
 .endm
