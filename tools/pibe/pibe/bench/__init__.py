@@ -2,14 +2,26 @@
 """pibe bench: count the thunks, bare branches and instructions that kernels execute."""
 
 import argparse
+from pathlib import Path
 
 from pibe.cli import Subparsers
+from pibe.errors import PibeError
 
 DEFAULT_KERNELS = ("defended", "pibe")
 DEFAULT_SUITES = ("lmbench", "held-out")
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.native:
+        from pibe.bench.native import command
+
+        return command.run(args)
+    if args.chart:
+        raise PibeError("--chart draws timed overheads; add --native")
+    return _run_counted(args)
+
+
+def _run_counted(args: argparse.Namespace) -> int:
     import json
 
     from pibe.bench import comparison, report
@@ -36,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _count(text: str) -> int:
     if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of sites")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
 
 
@@ -58,7 +70,7 @@ def add_parser(subparsers: Subparsers) -> None:
     parser.add_argument(
         "--suite",
         action="append",
-        choices=(*DEFAULT_SUITES, "general"),
+        choices=(*DEFAULT_SUITES, "general", "lmbench-unseen"),
         help=f"may be repeated (default: {' and '.join(DEFAULT_SUITES)})",
     )
     parser.add_argument(
@@ -72,6 +84,22 @@ def add_parser(subparsers: Subparsers) -> None:
         "--no-build",
         action="store_true",
         help="measure the kernels as they are; NAME may then be any directory in kernels/",
+    )
+    parser.add_argument(
+        "--native",
+        action="store_true",
+        help="time system calls on this CPU, in User-Mode Linux; --kernel then takes defended, "
+        "paper, pibe or optimized (default: all four)",
+    )
+    parser.add_argument(
+        "--rounds",
+        type=_count,
+        default=20,
+        metavar="N",
+        help="with --native: boot each kernel N times (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--chart", type=Path, metavar="FILE", help="with --native: draw the overheads as SVG"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object, no tables")
     parser.set_defaults(run=run)

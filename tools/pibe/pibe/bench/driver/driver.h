@@ -31,6 +31,7 @@ struct test {
 
 /* Each table ends with an empty entry. */
 extern const struct test lmbench_tests[];
+extern const struct test lmbench_unseen_tests[];
 extern const struct test held_out_tests[];
 extern const struct test general_file_tests[];
 extern const struct test general_ipc_tests[];
