@@ -4,11 +4,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
-from rich import box
-from rich.console import Console
 from rich.table import Column, Table
 
 from pibe.bench.comparison import BASELINE, DEFENDED, NamedSite, Outcome
+from pibe.bench.tables import new_table, number_column, show
 
 _METHOD = "counted under QEMU's emulator, not timed"
 
@@ -59,12 +58,7 @@ def _site(named: NamedSite) -> dict[str, object]:
 
 
 def print_tables(outcomes: Mapping[str, Outcome]) -> None:
-    console = Console(markup=False, highlight=False)
-    if not console.is_terminal:
-        # A file has no right margin, and names must not be cut short.
-        console.width = 1000
-    for table in _tables(outcomes):
-        console.print(table)
+    show(_tables(outcomes))
 
 
 def _tables(outcomes: Mapping[str, Outcome]) -> Iterator[Table]:
@@ -76,27 +70,12 @@ def _tables(outcomes: Mapping[str, Outcome]) -> Iterator[Table]:
     yield _summary_table(outcomes)
 
 
-def _table(title: str, *columns: str | Column) -> Table:
-    return Table(
-        *columns,
-        title=title,
-        title_justify="left",
-        box=box.SIMPLE_HEAD,
-        padding=(0, 0, 0, 1),
-        pad_edge=False,
-    )
-
-
-def _number(header: str) -> Column:
-    return Column(header, justify="right")
-
-
 def _suite_table(suite: str, outcomes: Mapping[str, Outcome]) -> Table:
     others = {name: o.suites[suite].tests for name, o in outcomes.items() if name != BASELINE}
     headers = [f"{BASELINE}\nbranches", "\ninsns"]
     for name in others:
         headers += [f"{name}\nthunks", "\nresidual", "\ninsns"]
-    table = _table(f"{suite}, per operation (counted)", "\ntest", *map(_number, headers))
+    table = new_table(f"{suite}, per operation (counted)", "\ntest", *map(number_column, headers))
     table.padding = 0  # Three kernels then fit in 80 columns.
     for test, baseline in outcomes[BASELINE].suites[suite].tests.items():
         cells = [f"{baseline.branches:.1f}", f"{baseline.instructions:.0f}"]
@@ -109,7 +88,7 @@ def _suite_table(suite: str, outcomes: Mapping[str, Outcome]) -> Table:
 
 def _site_table(title: str, sites: list[NamedSite]) -> Table:
     place = Column("place", overflow="fold")
-    table = _table(title, _number("residual"), place, "source", "why", "mostly in")
+    table = new_table(title, number_column("residual"), place, "source", "why", "mostly in")
     for named in sites:
         site = named.site
         why = "switch miss" if site.switched else "no switch"
@@ -118,7 +97,7 @@ def _site_table(title: str, sites: list[NamedSite]) -> Table:
 
 
 def _summary_table(outcomes: Mapping[str, Outcome]) -> Table:
-    table = _table("Summary (counted, not timed)", "", *map(_number, outcomes))
+    table = new_table("Summary (counted, not timed)", "", *map(number_column, outcomes))
     for suite in outcomes[BASELINE].suites:
         figures = [outcome.suites[suite] for outcome in outcomes.values()]
         table.add_row(f"{suite}: residual", *(f"{f.residual:.1%}" for f in figures))

@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager
 
 from pibe.bench import training
+from pibe.bench.native import user_mode
 from pibe.errors import PibeError
-from pibe.kernels.definitions import KERNELS, TRAINED_ON, Definition, Tree
+from pibe.kernels.definitions import KERNELS, NATIVE_PROFILE, Definition, Tree
 from pibe.kernels.jobs import Jobs
 from pibe.kernels.kbuild import Kbuild, optimizer_settings
 from pibe.kernels.source import Source
@@ -25,9 +26,7 @@ def build(names: Collection[str], workspace: Workspace, steps: Steps) -> list[Ke
     """Return the named kernels, after bringing them and what they need up to date."""
     if unknown := [name for name in names if name not in KERNELS]:
         raise PibeError(f"no kernel is called {unknown[0]}; choose from {', '.join(KERNELS)}")
-    needed = set(names)
-    if any(KERNELS[name].optimized for name in names):
-        needed.add(TRAINED_ON)
+    needed = {*names, *(KERNELS[name].tree.profiler for name in names if KERNELS[name].optimized)}
 
     cpus = len(os.sched_getaffinity(0))
     with _locked(workspace, steps) as lock_fd, closing(Jobs(cpus, lock_fd)) as jobs:
@@ -59,6 +58,8 @@ class _Builder:
         self._source = Source(workspace, steps)
         self._compiler = run([require("clang", "clang-22"), "--version"])
         self._cpus_idle = threading.Event()
+        self._training = threading.Lock()
+        self._finished = {name: threading.Event() for name in KERNELS}
 
     def run(self, definitions: list[Definition]) -> None:
         chains: dict[Tree, list[Definition]] = {}
@@ -73,14 +74,18 @@ class _Builder:
                     done.result()
             finally:
                 self._jobs.cancel()
-                self._cpus_idle.set()
+                for event in (self._cpus_idle, *self._finished.values()):
+                    event.set()
 
     def _chain(self, tree: Tree, definitions: list[Definition]) -> None:
         if not tree.critical:
             self._cpus_idle.wait()
-        with self._jobs.slot():
-            for definition in definitions:
+        for definition in definitions:
+            if definition.optimized:
+                self._finished[tree.profiler].wait()
+            with self._jobs.slot():
                 self._update(definition)
+            self._finished[definition.name].set()
         self._cpus_idle.set()
 
     def _update(self, definition: Definition) -> None:
@@ -90,7 +95,7 @@ class _Builder:
             self._source.fingerprint(definition),
             self._compiler,
             optimizer_settings(definition),
-            self._current_profile() if definition.optimized else None,
+            self._current_profile(definition.tree) if definition.optimized else None,
         )
         kernel = self._workspace.kernel(definition.name)
         products = (definition.tree.image.rpartition("/")[2], "vmlinux", "System.map", "config")
@@ -99,20 +104,25 @@ class _Builder:
             self._steps.note(f"{definition.name} is up to date")
             return
 
-        self._source.prepare()
+        self._source.prepare(definition)
         with self._steps.step(f"Building {definition.name}") as show:
             Kbuild(
                 definition, self._workspace, self._jobs, on_line=show, on_link=self._cpus_idle.set
             ).build(fingerprint)
 
-    def _current_profile(self) -> bytes:
+    def _current_profile(self, tree: Tree) -> bytes:
         """Return the profile, after training again if the kernel or the workload has changed."""
-        profiler = self._workspace.kernel(TRAINED_ON)
-        profile = self._workspace.profile
+        profiler = self._workspace.existing_kernel(tree.profiler)
+        if tree.user_mode:
+            # Its workload is part of the kernel.
+            profile, train, workload = self._workspace.root / NATIVE_PROFILE, user_mode.train, ""
+        else:
+            profile, train, workload = self._workspace.profile, training.train, training.fingerprint()
         stamp = profile.with_name(f".{profile.name}.inputs")
-        inputs = _hash(profiler.read_record().fingerprint, training.fingerprint()).encode()
-        if not (profile.exists() and stamp.exists() and stamp.read_bytes() == inputs):
-            with self._steps.step(f"Training on {profiler.name}"):
-                write_atomically(profile, training.train(profiler))
-            write_atomically(stamp, inputs)
+        inputs = _hash(profiler.read_record().fingerprint, workload).encode()
+        with self._training:
+            if not (profile.exists() and stamp.exists() and stamp.read_bytes() == inputs):
+                with self._steps.step(f"Training on {profiler.name}"):
+                    write_atomically(profile, train(profiler))
+                write_atomically(stamp, inputs)
         return profile.read_bytes()

@@ -7,6 +7,7 @@ from pathlib import Path
 _CONFIGS = Path(__file__).parent.parent / "configs"
 
 TEST_MODULE = "tools/testing/selftests/pibe/module/"
+NATIVE_PROFILE = "native.profile"
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class Tree:
     variables: tuple[str, ...] = ()
     targets: tuple[str, ...] = ("bzImage", "modules")
     image: str = "arch/x86/boot/bzImage"
+    profiler: str = "profile"
+    """The kernel that the optimised ones are trained on."""
+    user_mode: bool = False
+    """ARCH=um with the native benchmark built in: no modules, and no "make pibe-optimize"."""
     critical: bool = False
     """Other trees start when this one reaches its first link, which leaves CPUs idle."""
 
@@ -29,7 +34,7 @@ class Definition:
     """Files in configs/, applied on top of allnoconfig."""
     options: tuple[str, ...] = ()
     optimized: bool = False
-    """Built by "make pibe-optimize", from the profile that TRAINED_ON gives."""
+    """Built from the profile that the tree's profiler gives."""
     test_module: bool = False
     unused: tuple[str, ...] = ()
     """Prefixes of the overlay's files, as installed, that cannot change this kernel."""
@@ -68,9 +73,32 @@ def _hardened(
     return replace(_HARDENED, name=name, options=options, optimized=optimized, unused=unused)
 
 
-TRAINED_ON = "profile"
+def _user_mode(
+    name: str, *options: str, thunks: bool, optimized: bool = False, unused: tuple[str, ...] = ()
+) -> Definition:
+    tree = Tree(
+        "um-thunks" if thunks else "um-plain",
+        variables=(
+            "ARCH=um",
+            # GNU ld makes the last link, and cannot read bitcode.
+            "CFLAGS_REMOVE_version-timestamp.o=-flto",
+            # Stock asm-generic/io.h warns in nearly every file.
+            "KCFLAGS=-Wno-null-pointer-arithmetic",
+        ),
+        targets=("vmlinux",),
+        image="vmlinux",
+        profiler="um-profile",
+        user_mode=True,
+        critical=thunks,
+    )
+    if optimized:
+        profile = f'CONFIG_PIBE_OPTIMIZE_PROFILE="../../{NATIVE_PROFILE}"'
+        options = ("CONFIG_PIBE_OPTIMIZE=y", profile, *options)
+    fragments = ("um.config", "um-thunks.config") if thunks else ("um.config",)
+    return Definition(f"um-{name}", tree, fragments, options, optimized, unused=unused)
 
-# In the order of building: TRAINED_ON comes before the optimised kernels.
+
+# In the order of building: a profiler comes before the kernels that are trained on it.
 KERNELS = {
     definition.name: definition
     for definition in (
@@ -79,5 +107,11 @@ KERNELS = {
         _hardened("profile", "CONFIG_PIBE_PROFILE=y", unused=("scripts/pibe/pibe_kbuild/",)),
         _hardened("pibe", optimized=True),
         _hardened("paper", "CONFIG_PIBE_OPTIMIZE=y", "CONFIG_PIBE_POLICY_PAPER=y", optimized=True),
+        _user_mode("baseline", thunks=False, unused=_BASELINE.unused),
+        _user_mode("defended", thunks=True, unused=_OPTIMIZER),
+        _user_mode("profile", "CONFIG_PIBE_PROFILE=y", thunks=True),
+        _user_mode("pibe", "CONFIG_PIBE_SWITCH=y", thunks=True, optimized=True),
+        _user_mode("paper", "CONFIG_PIBE_POLICY_PAPER=y", thunks=True, optimized=True),
+        _user_mode("optimized", thunks=False, optimized=True),
     )
 }

@@ -15,6 +15,7 @@ from pibe.kernels.definitions import TEST_MODULE, Definition
 from pibe.kernels.jobs import Jobs
 from pibe.kernels.workspace import BuildRecord, Kernel, Workspace
 from pibe.programs import search_path
+from pibe_kbuild.kconfig import parse_config
 
 _FIXED_ENVIRONMENT = {
     "KBUILD_BUILD_TIMESTAMP": "Thu Jan  1 00:00:00 UTC 1970",
@@ -35,9 +36,7 @@ def optimizer_settings(definition: Definition) -> dict[str, str]:
 
 def dropped_options(requested: str, config: str) -> list[str]:
     """Return the requested lines that Kconfig did not honour."""
-    option = re.compile(r"^(?:# )?(CONFIG_\w+)(?:=(.*)| is not set)$", re.MULTILINE)
-    actual = {name: value or "n" for name, value in option.findall(config)}
-    wanted = {name: value or "n" for name, value in option.findall(requested)}
+    actual, wanted = parse_config(config), parse_config(requested)
     return [f"{name}={value}" for name, value in wanted.items() if actual.get(name, "n") != value]
 
 
@@ -65,7 +64,7 @@ class Kbuild:
         self._log.write_text("")
         self._configure()
         summary = ""
-        if self._definition.optimized:
+        if self._definition.optimized and not self._definition.tree.user_mode:
             summary = _closing_words(
                 self._make("pibe-optimize", f"PROFILE={self._workspace.profile}")
             )
@@ -131,10 +130,12 @@ class Kbuild:
             shutil.rmtree(leftover, ignore_errors=True)
 
         new.modules.mkdir(parents=True)
-        for name in (self._definition.tree.image, "vmlinux", "System.map", "Module.symvers"):
+        for name in (self._definition.tree.image, "vmlinux", "System.map"):
             shutil.copy(self._objects / name, new.directory)
         shutil.copy(self._objects / ".config", new.config)
-        _copy_modules(self._objects, new.modules)
+        if not self._definition.tree.user_mode:
+            shutil.copy(self._objects / "Module.symvers", new.directory)
+            _copy_modules(self._objects, new.modules)
         if self._definition.test_module:
             self._build_test_module(new.modules)
         shutil.copy(self._log, new.directory / "build.log")

@@ -5,6 +5,7 @@ import hashlib
 import shutil
 import threading
 
+from pibe.bench.native import sources as native_sources
 from pibe.errors import PibeError
 from pibe.install import install
 from pibe.installer.layout import OVERLAY, overlay_files
@@ -32,19 +33,22 @@ class Source:
 
     def fingerprint(self, definition: Definition) -> str:
         digest = hashlib.sha256(self._tarball_hash.encode())
-        for name, content in sorted(self._files.items()):
+        files = self._files | (native_sources.read() if definition.tree.user_mode else {})
+        for name, content in sorted(files.items()):
             in_test_module = definition.test_module and name.startswith(TEST_MODULE)
             if in_test_module or not name.startswith((*_NEVER_BUILT, *definition.unused)):
                 digest.update(f"{name} {len(content)}\n".encode() + content)
         return digest.hexdigest()
 
-    def prepare(self) -> None:
+    def prepare(self, definition: Definition) -> None:
         """Bring the tree up to date, once, for whichever build needs it first."""
         with self._lock:
             if not self._prepared:
                 self._unpack()
                 install(self._workspace.source)
                 self._prepared = True
+            if definition.tree.user_mode:
+                native_sources.install(self._workspace.source)
 
     def _unpack(self) -> None:
         source = self._workspace.source

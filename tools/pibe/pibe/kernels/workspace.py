@@ -81,7 +81,7 @@ class Workspace:
     def existing_kernel(self, name: str) -> Kernel:
         """Return a kernel as it is, whether or not it is current."""
         kernel = self.kernel(name)
-        for path in (kernel.image, kernel.vmlinux):
+        for path in (kernel.vmlinux, kernel.config):
             if not path.is_file():
                 raise PibeError(f"{path} does not exist; 'pibe bench --kernel NAME' builds it")
         return kernel
