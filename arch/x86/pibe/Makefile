@@ -3,3 +3,10 @@
 obj-y				+= status.o
 obj-$(CONFIG_PIBE_HARDEN)	+= thunks.o select.o patch.o interrupt.o
 obj-$(CONFIG_PIBE_SWITCH)	+= emit.o switch.o
+
+ifdef CONFIG_PIBE_HARDEN
+obj-$(CONFIG_PIBE_KUNIT_TEST)	+= pibe_route_kunit.o pibe_interrupt_kunit.o
+endif
+ifdef CONFIG_PIBE_SWITCH
+obj-$(CONFIG_PIBE_KUNIT_TEST)	+= pibe_emit_kunit.o
+endif
