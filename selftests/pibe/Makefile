@@ -3,7 +3,7 @@
 ARCH ?= $(shell uname -m)
 ifneq ($(filter x86 x86_64,$(ARCH)),)
 
-TEST_GEN_PROGS := live_text_test controls_test counts_test
+TEST_GEN_PROGS := live_text_test switches_test controls_test counts_test
 # It needs a boot of its own, on which the others cannot run.
 TEST_GEN_PROGS_EXTENDED := lockdown_test
 TEST_GEN_MODS_DIR := module
@@ -22,8 +22,9 @@ insn_objs := $(OUTPUT)/insn.o $(OUTPUT)/inat.o
 
 $(OUTPUT)/controls_test $(OUTPUT)/counts_test: files.c profile.c
 $(OUTPUT)/lockdown_test: files.c
-$(OUTPUT)/live_text_test: files.c text.c thunks.c $(insn_objs)
-$(OUTPUT)/live_text_test: private CFLAGS += -I$(x86_tools)/include
+$(OUTPUT)/live_text_test $(OUTPUT)/switches_test: files.c text.c thunks.c $(insn_objs)
+$(OUTPUT)/switches_test: stubs.c
+$(OUTPUT)/live_text_test $(OUTPUT)/switches_test: private CFLAGS += -I$(x86_tools)/include
 
 # The kernel's instruction decoder, built as objtool builds it.
 $(insn_objs): $(OUTPUT)/%.o: $(x86_tools)/lib/%.c $(OUTPUT)/inat-tables.c

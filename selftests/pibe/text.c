@@ -189,13 +189,28 @@ static enum flow classify(const struct insn *insn)
 	}
 }
 
-static const unsigned char *bytes_at(unsigned long addr)
+unsigned char *bytes_at(unsigned long addr)
 {
 	for (size_t i = 0; i < nr_regions; i++) {
 		if (addr >= regions[i].start && addr < regions[i].end)
 			return regions[i].bytes + (addr - regions[i].start);
 	}
 	return NULL;
+}
+
+unsigned long read_word(unsigned long addr)
+{
+	unsigned long word;
+	int kcore;
+
+	if (bytes_at(addr)) {
+		memcpy(&word, bytes_at(addr), sizeof(word));
+		return word;
+	}
+	kcore = open("/proc/kcore", O_RDONLY);
+	read_exactly(kcore, &word, sizeof(word), kcore_offset(kcore, addr));
+	close(kcore);
+	return word;
 }
 
 struct instruction decode(unsigned long addr)

@@ -44,6 +44,12 @@ void load_text(void);
 
 struct instruction decode(unsigned long addr);
 
+/* The copy of the text at @addr, or NULL. A test may change it; the kernel's stays as it is. */
+unsigned char *bytes_at(unsigned long addr);
+
+/* Eight bytes of the text, or else of the kernel's data. */
+unsigned long read_word(unsigned long addr);
+
 /* Is @insn exactly the bytes of the string literal @code? */
 #define instruction_is(insn, code) \
 	((insn)->len == sizeof(code) - 1 && !memcmp((insn)->bytes, code, sizeof(code) - 1))

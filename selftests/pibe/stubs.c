@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A stub must fit this grammar, which leaves no room for a bare branch or for
+ * a way into an arm past its compare:
+ *
+ *	search:	arm [ "jb" search ] search  |  "jmp" thunk
+ *	arm:	"cmp" target; "jne" past the arm; "cmovne"...; [ "lea" ]; "jmp" target
+ */
+
+#include <stdint.h>
+#include <string.h>
+
+#include "stubs.h"
+#include "text.h"
+
+enum { AX, CX, DX, BX, SP, BP, SI, DI, R8, R9, R10, R11, R12, R13, R14, R15 };
+
+#define BIT(reg)	(1U << (reg))
+#define RESULTS		(BIT(AX) | BIT(DX))
+#define CALLEE_SAVED	(BIT(BX) | BIT(BP) | BIT(R12) | BIT(R13) | BIT(R14) | BIT(R15))
+#define ARGUMENTS	(BIT(DI) | BIT(SI) | BIT(DX) | BIT(CX) | BIT(R8) | BIT(R9))
+
+#define LEA_8_RSP_RSP	"\x48\x8d\x64\x24\x08"
+#define CC_BELOW	0x2
+#define CC_NOT_EQUAL	0x5
+#define THUNK_SIZE	32
+
+/* The stub's end is how far it has been read. */
+static struct instruction peek(const struct stub *stub)
+{
+	return decode(stub->end);
+}
+
+static struct instruction take(struct stub *stub)
+{
+	struct instruction insn = peek(stub);
+
+	stub->fault_at = insn.addr;
+	stub->end += insn.len;
+	return insn;
+}
+
+static long last_field(const struct instruction *insn)
+{
+	int32_t field;
+
+	memcpy(&field, insn->bytes + insn->len - sizeof(field), sizeof(field));
+	return field;
+}
+
+static bool jumps_if(const struct instruction *insn, int condition)
+{
+	return insn->flow == FLOW_CONDITIONAL_JUMP &&
+	       (insn->bytes[0] == (0x70 | condition) ||
+		(insn->bytes[0] == 0x0f && insn->bytes[1] == (0x80 | condition)));
+}
+
+/* Is it a 64-bit compare of a register, or of the return address, with a constant? */
+static bool is_compare(const struct instruction *insn, int *operand)
+{
+	const unsigned char *p = insn->bytes;
+
+	*operand = p[2] == 0x3c ? RETURN_ADDRESS : (p[0] & 1) << 3 | (p[2] & 7);
+	return !memcmp(p, "\x48\x81\x3c\x24", 4) ||
+	       ((p[0] & ~1) == 0x48 && p[1] == 0x81 && (p[2] & 0xf8) == 0xf8);
+}
+
+static bool is_wide_cmovne(const struct instruction *insn)
+{
+	return (insn->bytes[0] & 0xf8) == 0x48 && !memcmp(insn->bytes + 1, "\x0f\x45", 2);
+}
+
+static bool holds_poison(unsigned long addr)
+{
+	/* All the live stubs share one constant. */
+	static unsigned long checked;
+
+	if (addr != checked && read_word(addr) != POISON)
+		return false;
+	checked = addr;
+	return true;
+}
+
+/* Returns the registers that hold the poison afterwards, if the compare failed. */
+static unsigned int read_guard(struct stub *stub)
+{
+	unsigned int poisoned = 0;
+
+	for (struct instruction insn = peek(stub); is_wide_cmovne(&insn); insn = peek(stub)) {
+		unsigned char rex = insn.bytes[0], modrm = insn.bytes[3];
+		int to = (rex & 4) << 1 | (modrm >> 3 & 7), from = (rex & 1) << 3 | (modrm & 7);
+		bool is_poison;
+
+		take(stub);
+		if (modrm >> 6 == 3)
+			is_poison = poisoned & BIT(from);
+		else
+			is_poison = (modrm & 0xc7) == 0x05 &&
+				    holds_poison(stub->end + last_field(&insn));
+		poisoned = is_poison ? poisoned | BIT(to) : poisoned & ~BIT(to);
+	}
+	return poisoned;
+}
+
+static const char *read_arm(struct stub *stub)
+{
+	struct instruction compare = take(stub), skip, insn;
+	unsigned int named = ARGUMENTS;
+	int operand;
+
+	if (!is_compare(&compare, &operand))
+		return "an arm does not start with a 64-bit compare";
+	if (stub->nr_arms && operand != stub->operand)
+		return "the arms compare different operands";
+	if (stub->nr_arms == MAX_ARMS)
+		return "too many arms";
+	stub->operand = operand;
+
+	skip = take(stub);
+	if (!jumps_if(&skip, CC_NOT_EQUAL))
+		return "an arm does not test for equality";
+
+	if (operand == RETURN_ADDRESS)
+		named = RESULTS | CALLEE_SAVED | BIT(SP);
+	if (named & ~read_guard(stub))
+		return "a guard leaves a register unpoisoned";
+
+	if (operand == RETURN_ADDRESS) {
+		insn = take(stub);
+		if (!instruction_is(&insn, LEA_8_RSP_RSP))
+			return "an arm does not drop the return address";
+	}
+
+	insn = take(stub);
+	if (insn.flow != FLOW_JUMP || insn.dest != last_field(&compare))
+		return "an arm does not jump to what it compared";
+	if (skip.dest != stub->end)
+		return "a miss does not go to the end of its arm";
+
+	stub->targets[stub->nr_arms++] = insn.dest;
+	return NULL;
+}
+
+static unsigned long thunk_of(const struct stub *stub, unsigned long return_thunk)
+{
+	static unsigned long array;
+
+	array = array ?: symbol_address("__x86_indirect_thunk_array");
+	return stub->operand == RETURN_ADDRESS ? return_thunk : array + stub->operand * THUNK_SIZE;
+}
+
+static const char *read_search(struct stub *stub, unsigned long return_thunk)
+{
+	do {
+		const char *fault = read_arm(stub);
+		struct instruction split = peek(stub);
+
+		if (!fault && jumps_if(&split, CC_BELOW)) {
+			take(stub);
+			fault = read_search(stub, return_thunk);
+			if (!fault && split.dest != stub->end)
+				fault = "a split does not go to the start of a search";
+		}
+		if (fault)
+			return fault;
+	} while (peek(stub).flow != FLOW_JUMP);
+
+	if (take(stub).dest != thunk_of(stub, return_thunk))
+		return "a miss does not go to its thunk";
+	return NULL;
+}
+
+void read_stub(struct stub *stub, unsigned long start, unsigned long return_thunk)
+{
+	stub->start = start;
+	stub->end = start;
+	stub->nr_arms = 0;
+	stub->fault = read_search(stub, return_thunk);
+}

@@ -1,0 +1,442 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Every switch in the running text is guarded, and stands only where it may.
+ * The stubs are written at boot, so no check of the build has seen them.
+ */
+
+#include <err.h>
+#include <fnmatch.h>
+#include <stdint.h>
+
+#include "../kselftest_harness.h"
+#include "files.h"
+#include "stubs.h"
+#include "text.h"
+#include "thunks.h"
+
+#define INT3		0xcc
+#define CALL_SIZE	5
+/* What a static call becomes when it has no target, or one that returns 0. */
+#define NOP5		"\x0f\x1f\x44\x00\x00"
+#define XOR5_EAX	"\x2e\x2e\x2e\x31\xc0"
+
+/* Their returns are mitigations. The list is apart from the planner's, so as to check it. */
+static const char *const never_switched[] = {
+	"clear_bhb_loop", "*_ibpb", "*untrain_ret", "paranoid_entry",
+	"handle_interrupted_saferet", "pibe_finish_thunk",
+	"__vmx_vcpu_run", "vmx_vmexit", "vmx_spec_ctrl_restore_host", "__svm_*vcpu_run",
+	"ftrace_caller*", "ftrace_regs_call*", "ftrace_call", "ftrace_stub*", "ftrace_graph_caller",
+	"*return_to_handler", "arch_rethook_trampoline*",
+};
+
+static unsigned long stubs_start, stubs_end, return_thunk;
+/* All in the text, and those that lead into a stub. */
+static struct branches branches, sites;
+
+/* In the order of their addresses, up to the first faulty one. */
+static struct live_stub {
+	unsigned long start, end;
+	int operand;
+	unsigned long *targets;
+	size_t nr_arms;
+} *stubs;
+static size_t nr_stubs;
+static struct stub last_read;
+
+static void read_live_stubs(void)
+{
+	struct stub *stub = &last_read;
+
+	for (stub->end = stubs_start; stub->end < stubs_end && *bytes_at(stub->end) != INT3;) {
+		unsigned long *targets;
+
+		read_stub(stub, stub->end, return_thunk);
+		if (stub->fault)
+			return;
+
+		stubs = reallocarray(stubs, nr_stubs + 1, sizeof(*stubs));
+		targets = calloc(stub->nr_arms, sizeof(*targets));
+		if (!stubs || !targets)
+			err(KSFT_FAIL, "reading the stubs");
+		memcpy(targets, stub->targets, stub->nr_arms * sizeof(*targets));
+		stubs[nr_stubs++] = (struct live_stub){
+			stub->start, stub->end, stub->operand, targets, stub->nr_arms
+		};
+	}
+}
+
+static int compare_to_start(const void *key, const void *element)
+{
+	unsigned long addr = *(const unsigned long *)key;
+	const struct live_stub *stub = element;
+
+	return (addr > stub->start) - (addr < stub->start);
+}
+
+static const struct live_stub *stub_at(unsigned long addr)
+{
+	return bsearch(&addr, stubs, nr_stubs, sizeof(*stubs), compare_to_start);
+}
+
+static bool in_stubs(unsigned long addr)
+{
+	return addr >= stubs_start && addr < stubs_end;
+}
+
+static void find_sites(void)
+{
+	sites.list = calloc(branches.nr, sizeof(*sites.list));
+	if (!sites.list)
+		err(KSFT_FAIL, "calloc");
+	for (size_t i = 0; i < branches.nr; i++) {
+		if (in_stubs(branches.list[i].dest) && !in_stubs(branches.list[i].addr))
+			sites.list[sites.nr++] = branches.list[i];
+	}
+}
+
+static bool may_be_switched(unsigned long addr)
+{
+	const struct symbol *symbol = symbol_at(addr);
+
+	/* One address can have several names. */
+	for (unsigned long start = symbol->addr; symbol && symbol->addr == start;
+	     symbol = previous_symbol(symbol)) {
+		for (size_t i = 0; i < ARRAY_SIZE(never_switched); i++) {
+			if (!fnmatch(never_switched[i], symbol->name, 0))
+				return false;
+		}
+	}
+	return !in_thunks(addr);
+}
+
+static int compare_to_end(const void *key, const void *element)
+{
+	unsigned long addr = *(const unsigned long *)key;
+	const struct instruction *insn = element;
+
+	return (addr > insn->addr + insn->len) - (addr < insn->addr + insn->len);
+}
+
+static bool follows_call(unsigned long addr)
+{
+	const struct instruction *branch = bsearch(&addr, branches.list, branches.nr,
+						   sizeof(*branch), compare_to_end);
+	struct instruction insn = decode(addr - CALL_SIZE);
+
+	if (branch)
+		return branch->flow == FLOW_CALL || branch->flow == FLOW_INDIRECT_CALL;
+	return instruction_is(&insn, NOP5) || instruction_is(&insn, XOR5_EAX);
+}
+
+static bool starts_function(unsigned long addr)
+{
+	return bytes_at(addr) && symbol_at(addr)->addr == addr;
+}
+
+TEST(every_stub_is_guarded_and_falls_back_to_its_thunk)
+{
+	ASSERT_EQ(NULL, last_read.fault)
+		TH_LOG("%s: %s", describe_address(last_read.fault_at), last_read.fault);
+
+	/* What the stubs left of their room holds no code. */
+	ASSERT_LE(last_read.end, stubs_end);
+	for (unsigned long addr = last_read.end; addr < stubs_end; addr++) {
+		ASSERT_EQ(INT3, *bytes_at(addr))
+			TH_LOG("%s", describe_address(addr));
+	}
+}
+
+TEST(every_target_is_a_return_address_or_a_function)
+{
+	size_t nr_arms = 0;
+
+	for (const struct live_stub *stub = stubs; stub < stubs + nr_stubs; stub++) {
+		for (size_t i = 0; i < stub->nr_arms; i++, nr_arms++) {
+			unsigned long target = stub->targets[i];
+
+			EXPECT_TRUE(stub->operand == RETURN_ADDRESS ? follows_call(target) :
+								      starts_function(target))
+				TH_LOG("%s", describe_address(target));
+		}
+	}
+	ksft_print_msg("%zu arms in %zu stubs\n", nr_arms, nr_stubs);
+}
+
+TEST(every_site_enters_a_stub_at_its_start)
+{
+	for (const struct instruction *site = sites.list; site < sites.list + sites.nr; site++) {
+		const struct live_stub *stub = stub_at(site->dest);
+
+		ASSERT_NE(NULL, stub) TH_LOG("%s", describe_address(site->addr));
+		EXPECT_TRUE(stub->operand != RETURN_ADDRESS || site->flow == FLOW_JUMP)
+			TH_LOG("%s is no return", describe_address(site->addr));
+	}
+}
+
+TEST(no_mitigation_is_switched)
+{
+	for (const struct instruction *site = sites.list; site < sites.list + sites.nr; site++) {
+		const struct live_stub *stub = stub_at(site->dest);
+
+		if (stub && stub->operand != RETURN_ADDRESS)
+			continue;
+		EXPECT_TRUE(may_be_switched(site->addr))
+			TH_LOG("%s", describe_address(site->addr));
+	}
+}
+
+/* The value is "on (N sites)" or "off (REASON)". */
+static unsigned long reported_sites(const char *key)
+{
+	const char *value = status_value(key);
+
+	if (!value)
+		errx(KSFT_FAIL, "status does not mention %s", key);
+	return strstr(value, "on (") == value ? strtoul(value + strlen("on ("), NULL, 10) : 0;
+}
+
+TEST(status_counts_the_sites)
+{
+	unsigned long returns = 0, calls = 0;
+
+	for (const struct instruction *site = sites.list; site < sites.list + sites.nr; site++) {
+		const struct live_stub *stub = stub_at(site->dest);
+
+		if (stub && stub->operand == RETURN_ADDRESS)
+			returns++;
+		else
+			calls++;
+	}
+	ksft_print_msg("%lu returns and %lu calls are switched\n", returns, calls);
+	EXPECT_EQ(reported_sites("return-switches"), returns);
+	EXPECT_EQ(reported_sites("call-switches"), calls);
+}
+
+/* A switch leaves an entry on the return stack buffer, which no later return may use. */
+TEST(returns_are_switched_only_beside_a_return_retpoline)
+{
+	bool switched = false;
+
+	for (size_t i = 0; i < nr_stubs; i++)
+		switched |= stubs[i].operand == RETURN_ADDRESS;
+	EXPECT_TRUE(!switched || protection_from(return_thunk).trapped);
+}
+
+TEST(wrong_places_would_not_pass)
+{
+	unsigned long function = symbol_address("schedule");
+
+	EXPECT_TRUE(may_be_switched(function));
+	EXPECT_FALSE(may_be_switched(symbol_address("clear_bhb_loop") + 1));
+	EXPECT_FALSE(may_be_switched(symbol_address("pibe_return_thunk")));
+	EXPECT_TRUE(starts_function(function));
+	EXPECT_FALSE(starts_function(function + 1));
+	EXPECT_FALSE(follows_call(symbol_address("pibe_fenced_return")));
+}
+
+/* The rest writes stubs over the copy of the text, to show that read_stub() can fail. */
+
+enum flaw {
+	NO_FLAW, NARROW_COMPARE, OTHER_OPERAND, ORDER_TEST, MISS_INTO_GUARD, MISSING_MOVE,
+	NARROW_MOVE, MOVE_IF_EQUAL, UNPOISONED_SOURCE, MAPPED_POISON, KEPT_RETURN_ADDRESS,
+	OTHER_TARGET, SPLIT_INTO_ARM, OTHER_THUNK, BARE_RETURN,
+};
+
+static unsigned long cursor;
+
+static void put_bytes(const void *bytes, size_t size)
+{
+	memcpy(bytes_at(cursor), bytes, size);
+	cursor += size;
+}
+
+#define put(...) \
+	put_bytes((unsigned char []){ __VA_ARGS__ }, sizeof((unsigned char []){ __VA_ARGS__ }))
+
+static void put_32(int32_t value)
+{
+	put_bytes(&value, sizeof(value));
+}
+
+static void put_relative(unsigned long dest)
+{
+	put_32(dest - (cursor + sizeof(int32_t)));
+}
+
+static void put_jump(unsigned long dest)
+{
+	put(0xe9);
+	put_relative(dest);
+}
+
+/* A call arm compares %rax. The poison passes through %rdx, which both kinds must guard. */
+static void put_arm(bool is_return, unsigned long target, unsigned long poison, enum flaw flaw)
+{
+	static const int after_return[] = { 0, 3, 4, 5, 12, 13, 14, 15, -1 };
+	static const int after_call[] = { 1, 6, 7, 8, 9, -1 };
+	unsigned long guard;
+
+	put(flaw == NARROW_COMPARE ? 0x40 : 0x48, 0x81);
+	if (flaw == OTHER_OPERAND)
+		put(0xfb);
+	else if (is_return)
+		put(0x3c, 0x24);
+	else
+		put(0xf8);
+	put_32(target);
+	put(flaw == ORDER_TEST ? 0x77 : 0x75, 0);
+
+	guard = cursor;
+	put(0x48, 0x0f, 0x45, 0x15);
+	put_relative(poison);
+	for (const int *reg = is_return ? after_return : after_call; *reg >= 0; reg++) {
+		enum flaw here = reg[1] < 0 ? flaw : NO_FLAW;
+
+		if (here != MISSING_MOVE)
+			put((here == NARROW_MOVE ? 0x40 : 0x48) | *reg >> 3 << 2, 0x0f,
+			    here == MOVE_IF_EQUAL ? 0x44 : 0x45,
+			    0xc0 | (*reg & 7) << 3 | (here == UNPOISONED_SOURCE ? is_return : 2));
+	}
+	if (is_return && flaw != KEPT_RETURN_ADDRESS)
+		put(0x48, 0x8d, 0x64, 0x24, 0x08);
+	put_jump(target + (flaw == OTHER_TARGET));
+	if (flaw != MISS_INTO_GUARD)
+		*bytes_at(guard - 1) = cursor - guard;
+}
+
+/* A tree of three arms, with the flaw in its last. Returns where it starts. */
+static unsigned long put_stub(bool is_return, enum flaw flaw)
+{
+	unsigned long thunk = is_return ? return_thunk : symbol_address("__x86_indirect_thunk_rax");
+	unsigned long poison = symbol_address("_stext"), target = symbol_address("schedule");
+	unsigned long start, split;
+
+	cursor = poison;
+	put_bytes(&(unsigned long){ flaw == MAPPED_POISON ? target : POISON }, sizeof(long));
+	start = cursor;
+
+	put_arm(is_return, target + 16, poison, NO_FLAW);
+	put(0x72, 0);
+	split = cursor;
+	put_arm(is_return, target + 32, poison, NO_FLAW);
+	put_jump(thunk);
+	*bytes_at(split - 1) = cursor - split + (flaw == SPLIT_INTO_ARM ? 10 : 0);
+
+	put_arm(is_return, target, poison, flaw);
+	if (flaw == BARE_RETURN)
+		put(0xc3);
+	else
+		put_jump(flaw == OTHER_THUNK ? symbol_address("__x86_indirect_thunk_rcx") : thunk);
+	return start;
+}
+
+FIXTURE(written_stub) {};
+FIXTURE_SETUP(written_stub) {}
+FIXTURE_TEARDOWN(written_stub) {}
+
+FIXTURE_VARIANT(written_stub) {
+	enum flaw flaw;
+	const char *fault;
+};
+
+FIXTURE_VARIANT_ADD(written_stub, no_flaw) {
+	NO_FLAW, "nothing"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, narrow_compare) {
+	NARROW_COMPARE, "64-bit compare"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, other_operand) {
+	OTHER_OPERAND, "different operands"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, order_test) {
+	ORDER_TEST, "equality"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, miss_into_guard) {
+	MISS_INTO_GUARD, "end of its arm"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, missing_move) {
+	MISSING_MOVE, "unpoisoned"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, narrow_move) {
+	NARROW_MOVE, "unpoisoned"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, move_if_equal) {
+	MOVE_IF_EQUAL, "unpoisoned"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, unpoisoned_source) {
+	UNPOISONED_SOURCE, "unpoisoned"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, mapped_poison) {
+	MAPPED_POISON, "unpoisoned"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, kept_return_address) {
+	KEPT_RETURN_ADDRESS, "drop the return address"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, other_target) {
+	OTHER_TARGET, "what it compared"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, split_into_arm) {
+	SPLIT_INTO_ARM, "start of a search"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, other_thunk) {
+	OTHER_THUNK, "its thunk"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, bare_return) {
+	BARE_RETURN, "64-bit compare"
+};
+
+TEST_F(written_stub, is_judged_rightly)
+{
+	for (int is_return = variant->flaw == KEPT_RETURN_ADDRESS; is_return <= 1; is_return++) {
+		struct stub stub;
+		const char *fault;
+
+		read_stub(&stub, put_stub(is_return, variant->flaw), return_thunk);
+		fault = stub.fault ?: "nothing";
+		EXPECT_NE(NULL, strstr(fault, variant->fault)) TH_LOG("found: %s", fault);
+	}
+}
+
+/* The value is "none", "THUNK" or "THUNK, then THUNK". */
+static unsigned long find_return_thunk(void)
+{
+	const char *first = strtok(strdupa(status_value("return-thunk")), ",");
+
+	return symbol_address(strcmp(first, "none") ? first : "__x86_return_thunk");
+}
+
+int main(int argc, char **argv)
+{
+	require_file(PIBE_DIR "status", "CONFIG_PIBE_HARDEN");
+	require_file("/proc/kcore", "CONFIG_PROC_KCORE");
+	require_file("/proc/kallsyms", "CONFIG_KALLSYMS");
+	if (!status_value("return-thunk"))
+		ksft_exit_skip("needs CONFIG_PIBE_HARDEN\n");
+
+	load_text();
+	find_thunks(0);
+	branches = find_branches();
+	return_thunk = find_return_thunk();
+	stubs_start = symbol_address("__pibe_switches_start");
+	stubs_end = symbol_address("__pibe_switches_end");
+	if (!return_thunk || !stubs_start || !stubs_end)
+		errx(KSFT_FAIL, "/proc/kallsyms does not say where the thunk and the stubs are");
+
+	read_live_stubs();
+	find_sites();
+	return test_harness_run(argc, argv);
+}
