@@ -30,3 +30,8 @@ long strncpy_from_user(char *dst, const char __user *src, long count)
 
 	return len < 0 ? count : len;
 }
+
+long strnlen_user(const char __user *str, long len)
+{
+	return strnlen((const char __force *)str, len) + 1;
+}
