@@ -34,6 +34,13 @@ struct arm {
 	unsigned int flags;
 };
 
+/* A function that one call may get to by tail calls. */
+struct reached {
+	struct function *function;
+	double weight;
+	unsigned int flags;
+};
+
 struct planner {
 	struct call_graph graph;
 	/* One for each function, then one for each branch. */
@@ -41,6 +48,9 @@ struct planner {
 	struct arm *arms;
 	size_t nr_arms;
 	size_t nr_entries, stub_bytes;
+	/* For the call in hand, by number of tail calls; and each function's last index there. */
+	struct reached *reached;
+	size_t nr_reached, *last_reached;
 };
 
 static bool is_return_switch(const struct branch_switch *sw)
@@ -60,33 +70,65 @@ static void find_return_sites(struct planner *p, struct function *function)
 	}
 }
 
-/* A function returns to its own callers, and to those of whatever jumps to it. */
-static void add_return_arms(struct planner *p, struct function *function, struct arm arm, int depth)
+/* Note that @weight of a call gets as far as @function, unless that is too little to matter. */
+static void reach(struct planner *p, size_t level_start, struct function *function, double weight,
+		  unsigned int flags)
 {
-	double entries = max(function->entries, function->inflow), returning = 1;
+	size_t *index = &p->last_reached[function - p->graph.functions];
 
-	if (arm.weight < MIN_WEIGHT || depth > MAX_TAIL_CALLS_IN_A_ROW || !function->switchable)
+	if (weight < MIN_WEIGHT || !function->switchable)
 		return;
-	if (function->saves_registers)
-		arm.flags |= PIBE_ARM_ALL_REGISTERS;
+
+	/* Many paths may lead here. Following each would take exponential time. */
+	if (*index < level_start || *index >= p->nr_reached || p->reached[*index].function != function) {
+		*index = p->nr_reached;
+		append(p->reached, p->nr_reached)->function = function;
+	}
+	p->reached[*index].weight += weight;
+	p->reached[*index].flags |= flags | (function->saves_registers ? PIBE_ARM_ALL_REGISTERS : 0);
+}
+
+/* Pass weight on to the functions that @from jumps to. Returns the share that stays. */
+static double follow_tail_calls(struct planner *p, size_t level_start, struct reached from)
+{
+	struct function *function = from.function;
+	double entries = max(function->entries, function->inflow), returning = 1;
 
 	for (size_t i = 0; i < function->nr_tail_calls; i++) {
 		struct call *tail = &p->graph.calls[function->tail_calls[i]];
 		double share = min(tail->weight / entries, 1.0);
-		struct arm onward = arm;
 
-		onward.weight *= share;
 		if (tail->callee != function)
-			add_return_arms(p, tail->callee, onward, depth + 1);
+			reach(p, level_start, tail->callee, from.weight * share, from.flags);
 		/* Which way assembly goes is not known. */
 		if (function->is_c)
 			returning -= share;
 	}
+	return max(returning, MIN_RETURN_SHARE);
+}
 
-	arm.sw = &p->switches[function - p->graph.functions];
-	arm.weight *= max(returning, MIN_RETURN_SHARE);
-	if (arm.sw->nr_sites)
-		*append(p->arms, p->nr_arms) = arm;
+/* A call is ended by a return in its callee, or in whatever that jumps to. */
+static void add_return_arms(struct planner *p, const struct call *call)
+{
+	struct branch *b = call->branch;
+	struct place target = { b->home.sec, b->home.offset + b->len };
+	size_t next = 0;
+
+	p->nr_reached = 0;
+	reach(p, 0, call->callee, call->weight,
+	      (call->all_registers ? PIBE_ARM_ALL_REGISTERS : 0) |
+	      (b->replaceable ? PIBE_ARM_IF_CALLED : 0));
+
+	for (int depth = 0; depth <= MAX_TAIL_CALLS_IN_A_ROW; depth++) {
+		for (size_t level_end = p->nr_reached; next < level_end; next++) {
+			struct reached at = p->reached[next];
+			struct branch_switch *sw = &p->switches[at.function - p->graph.functions];
+			double weight = at.weight * follow_tail_calls(p, level_end, at);
+
+			if (sw->nr_sites)
+				*append(p->arms, p->nr_arms) = (struct arm){ sw, target, weight, at.flags };
+		}
+	}
 }
 
 static void add_call_arm(struct planner *p, const struct call *call)
@@ -131,15 +173,9 @@ static void find_arms(struct planner *p)
 
 	for (struct call *call = p->graph.calls; call < p->graph.calls + p->graph.nr_calls; call++) {
 		struct branch *b = call->branch;
-		struct arm arm = {
-			.target = { b->home.sec, b->home.offset + b->len },
-			.weight = call->weight,
-			.flags = (call->all_registers ? PIBE_ARM_ALL_REGISTERS : 0) |
-				 (b->replaceable ? PIBE_ARM_IF_CALLED : 0),
-		};
 
 		if (b->op == OP_CALL)
-			add_return_arms(p, call->callee, arm, 0);
+			add_return_arms(p, call);
 		if (b->way == WAY_THUNK && !b->replaceable && !call->all_registers)
 			add_call_arm(p, call);
 	}
@@ -275,7 +311,8 @@ int plan_switches(const struct branches *branches)
 		return 0;
 
 	p.switches = calloc(p.graph.nr_functions + branches->count + 1, sizeof(*p.switches));
-	if (!p.switches) {
+	p.last_reached = calloc(p.graph.nr_functions + 1, sizeof(*p.last_reached));
+	if (!p.switches || !p.last_reached) {
 		perror("calloc");
 		return -1;
 	}

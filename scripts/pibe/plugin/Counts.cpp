@@ -52,6 +52,19 @@ void pibe::setTargets(CallBase &Call, ArrayRef<Target> Targets) {
                                     : MDNode::get(Call.getContext(), Operands));
 }
 
+SmallVector<Target> pibe::rankTargets(const MapVector<Function *, double> &Runs,
+                                      double Total) {
+  if (Total == 0)
+    Total = sum_of(make_second_range(Runs));
+  SmallVector<Target> Targets;
+  for (auto [Callee, Count] : Runs)
+    Targets.push_back({Callee, Count / Total});
+  stable_sort(Targets, [](const Target &A, const Target &B) {
+    return A.Share > B.Share;
+  });
+  return Targets;
+}
+
 void pibe::addEntries(const CallBase &Call, double Runs, EntryCounts &Entries) {
   if (const Function *Callee = Call.getCalledFunction())
     Entries[Callee] += Runs;

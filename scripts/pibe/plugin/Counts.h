@@ -7,6 +7,7 @@
 #define PIBE_COUNTS_H
 
 #include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/IR/InstrTypes.h"
 
@@ -31,6 +32,11 @@ struct Target {
 /// The known targets of an indirect or static call, hottest first.
 llvm::SmallVector<Target> getTargets(const llvm::CallBase &Call);
 void setTargets(llvm::CallBase &Call, llvm::ArrayRef<Target> Targets);
+
+/// Hottest first, with their shares of \p Total, or else of their sum.
+llvm::SmallVector<Target>
+rankTargets(const llvm::MapVector<llvm::Function *, double> &Runs,
+            double Total = 0);
 
 /// Add the runs of \p Call to the functions that it enters.
 using EntryCounts = llvm::DenseMap<const llvm::Function *, double>;

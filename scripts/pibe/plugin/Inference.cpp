@@ -5,6 +5,7 @@
 #include "llvm/ADT/SCCIterator.h"
 #include "llvm/Analysis/BlockFrequencyInfo.h"
 #include "llvm/Analysis/CallGraph.h"
+#include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/Module.h"
 #include <cmath>
 
@@ -67,10 +68,14 @@ EntryCounts pibe::inferUncounted(Module &M, FunctionAnalysisManager &FAM) {
   return Entries;
 }
 
+static bool isSyscall(const Function *F) {
+  return F && (F->getName().starts_with("__x64_sys_") ||
+               F->getName().starts_with("__se_sys_") ||
+               F->getName().starts_with("__do_sys_"));
+}
+
 static double chanceOfEntry(const Function &F, const EntryCounts &Entries) {
-  if (F.getName().starts_with("__x64_sys_") ||
-      F.getName().starts_with("__se_sys_") ||
-      F.getName().starts_with("__do_sys_"))
+  if (isSyscall(&F))
     return ChanceOfSyscall;
   if (Entries.lookup(&F))
     return ChanceOfProfiled;
@@ -79,8 +84,32 @@ static double chanceOfEntry(const Function &F, const EntryCounts &Entries) {
              : 0;
 }
 
+/// An indirect call in an inline function is many calls here. Those that never
+/// ran are likely to have the targets of those that did.
+static void shareTargets(Module &M) {
+  using SourceLine = std::pair<const DIFile *, unsigned>;
+  DenseMap<SourceLine, MapVector<Function *, double>> Shares;
+  SmallVector<std::pair<CallBase *, SourceLine>> Unseen;
+  for (Function &F : M)
+    for (const Site &S : sitesOf(F)) {
+      const DILocation *L = S.Call->getDebugLoc();
+      if (S.hasFixedCallee() || !L || !L->getLine())
+        continue;
+      SourceLine Line(L->getFile(), L->getLine());
+      if (!getCount(*S.Call).Here)
+        Unseen.emplace_back(S.Call, Line);
+      // Being seen at all says more about another workload than how often.
+      for (const Target &T : getTargets(*S.Call))
+        Shares[Line][T.Callee] += std::sqrt(T.Share);
+    }
+
+  for (auto [Call, Line] : Unseen)
+    setTargets(*Call, rankTargets(Shares[Line]));
+}
+
 void pibe::addUnseenCalls(Module &M, FunctionAnalysisManager &FAM, double Runs,
                           EntryCounts &Entries) {
+  shareTargets(M);
   EntryCounts Chances;
   SmallVector<std::pair<CallBase *, double>> Calls;
   double Sum = 0;
@@ -98,6 +127,8 @@ void pibe::addUnseenCalls(Module &M, FunctionAnalysisManager &FAM, double Runs,
       // A call that a profiled function never made is likely on an error path.
       if (!getCount(*S.Call).Here && Entries.lookup(F))
         Chance *= ChanceOfProfiled;
+      if (isSyscall(S.Call->getCalledFunction()))
+        Chance = ChanceOfSyscall;
       addEntries(*S.Call, Chance, Chances);
       Calls.emplace_back(S.Call, Chance);
       Sum += Chance;

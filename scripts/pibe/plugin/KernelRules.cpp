@@ -184,6 +184,15 @@ static bool isNoinline(const CallBase &Call, const Function &Callee) {
   return Callee.hasFnAttribute(Attribute::NoInline) && !ForSection;
 }
 
+static uint64_t localBytes(const Function &F) {
+  uint64_t Bytes = 0;
+  for (const Instruction &I : F.getEntryBlock())
+    if (auto *Alloca = dyn_cast<AllocaInst>(&I))
+      if (auto Size = Alloca->getAllocationSize(F.getDataLayout()))
+        Bytes += alignTo(Size->getFixedValue(), 8);
+  return Bytes;
+}
+
 std::optional<Refusal> KernelRules::refuseSettings(Function &Caller,
                                                    Function &Callee) const {
   if (NoKprobe.contains(&Callee) && !NoKprobe.contains(&Caller))
@@ -191,8 +200,9 @@ std::optional<Refusal> KernelRules::refuseSettings(Function &Caller,
   if (Caller.hasFnAttribute("fentry-call") &&
       !Callee.hasFnAttribute("fentry-call"))
     return Refusal{"Notrace", "the copy could be traced"};
-  if (Callee.hasStackProtectorFnAttr() != Caller.hasStackProtectorFnAttr())
-    return Refusal{"StackProtector", "only one has a stack protector"};
+  if (Callee.hasStackProtectorFnAttr() && !Caller.hasStackProtectorFnAttr() &&
+      localBytes(Callee))
+    return Refusal{"StackProtector", "its locals would lose their canary"};
   if (!FAM.getResult<TargetIRAnalysis>(Caller).areInlineCompatible(&Caller,
                                                                    &Callee))
     return Refusal{"TargetFeatures", "it uses other processor features"};
@@ -209,15 +219,6 @@ std::optional<Refusal> KernelRules::refuseSettings(Function &Caller,
   if (!Compatible || Caller.hasOptNone())
     return Refusal{"Attributes", "the two are built with different settings"};
   return std::nullopt;
-}
-
-static uint64_t localBytes(const Function &F) {
-  uint64_t Bytes = 0;
-  for (const Instruction &I : F.getEntryBlock())
-    if (auto *Alloca = dyn_cast<AllocaInst>(&I))
-      if (auto Size = Alloca->getAllocationSize(F.getDataLayout()))
-        Bytes += alignTo(Size->getFixedValue(), 8);
-  return Bytes;
 }
 
 /// Bounds the sum: the backend need not overlap the locals of two callees.

@@ -163,14 +163,8 @@ bool Matcher::match(const Edge &E) {
 
 void Matcher::annotate() {
   for (auto &[Call, T] : Tallies) {
-    SmallVector<Target> Targets;
-    for (auto [Callee, Runs] : T.Targets)
-      Targets.push_back({Callee, Runs / T.Runs});
-    stable_sort(Targets, [](const Target &A, const Target &B) {
-      return A.Share > B.Share;
-    });
     setCount(*Call, {T.Runs, T.Runs});
-    setTargets(*Call, Targets);
+    setTargets(*Call, rankTargets(T.Targets, T.Runs));
   }
 }
 
