@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+# ruff: noqa: F821 (lit provides config and lit_config)
+"""Run as: lit scripts/pibe/plugin/test --param plugin=pibe.so --param build=DIR"""
+
+import sys
+from pathlib import Path
+
+import lit.formats
+
+
+def path_parameter(name):
+    if name not in lit_config.params:
+        lit_config.fatal(f"pass --param {name}=PATH")
+    return Path(lit_config.params[name]).absolute()
+
+
+here = Path(__file__).parent
+plugin = path_parameter("plugin")
+if not plugin.is_file():
+    lit_config.fatal(f"{plugin} does not exist; 'make demo' builds it")
+
+config.name = "PIBE"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".test"]
+config.excludes = ["Inputs"]
+config.test_source_root = str(here)
+config.test_exec_root = str(path_parameter("build"))
+
+# Each may use those after it.
+config.substitutions = [
+    # Split the test into %t, and compile its C files into %t/all.bc. Takes more flags.
+    ("%compile", "bash %inputs/compile.sh %s %t"),
+    # Print the remarks, the optimised IR or the instrumented IR. Each takes more flags.
+    ("%remarks", "%optimize -disable-output -pass-remarks=pibe -pass-remarks-missed=pibe 2>&1"),
+    ("%optimize", "%plugin -pibe-profile=%t/profile"),
+    ("%instrument", "%plugin -pibe-instrument"),
+    (
+        "%plugin",
+        f"timeout 60 opt -load-pass-plugin={plugin} -passes=pibe -pibe-root=%t -S %t/all.bc",
+    ),
+    # Link %t/linked.o with a main() that prints its counts.
+    ("%dump", "%executable -O1 -I%overlay %inputs/dump_unit.c %t/linked.o -o %t/dump && %t/dump"),
+    # Follows "env PIBE_FLAGS=...". LLVM's own inliner is off, as in %compile.
+    ("%link", f"timeout 60 ld.lld --load-pass-plugin={plugin} -mllvm -inline-threshold=-100000"),
+    ("%executable", "clang -no-pie -fuse-ld=lld %inputs/runtime.s"),
+    ("%disassemble", "llvm-objdump -dr --no-show-raw-insn --no-leading-addr"),
+    # Sizes that limit nothing.
+    ("%roomy", "-pibe-min-budget=1000000 -pibe-max-caller=1000000"),
+    ("%paper", "-pibe-policy=paper -pibe-promote-budget=100 -pibe-inline-budget=100"),
+    ("%python", sys.executable),
+    ("%inputs", str(here / "Inputs")),
+    ("%overlay", str(here.parents[3])),
+]
