@@ -75,21 +75,27 @@ static void emit_compare(struct emitter *e, unsigned long target)
 
 /*
  * These moves take effect only while the CPU runs past a JNE that it should
- * have taken. The first register passes the poison on to the others, so the
- * guard needs no scratch register and only one load.
+ * have taken. The poison comes from %r11 if that is dead, which is quicker.
+ * Otherwise the first register loads it, and passes it on to the others.
  */
-static void emit_guard(struct emitter *e, unsigned long registers)
+static void emit_guard(struct emitter *e, unsigned long registers, bool r11_is_dead)
 {
-	int first = registers & BIT(SP) ? SP : __ffs(registers);
-	int reg;
+	int source = R11, reg;
 
-	emit(e, REX_W(first, 0), 0x0f, 0x40 | CC_NOT_EQUAL, MODRM(MOD_MEMORY, first, RM_RIP));
-	emit_rel32(e, e->sw->poison);
+	if (r11_is_dead) {
+		emit(e, REX_W(0, source), 0xc7, MODRM(MOD_REGISTER, 0, source));
+		emit_u32(e, (u32)PIBE_POISON);
+	} else {
+		source = registers & BIT(SP) ? SP : __ffs(registers);
+		registers &= ~BIT(source);
+		emit(e, REX_W(source, 0), 0x0f, 0x40 | CC_NOT_EQUAL,
+		     MODRM(MOD_MEMORY, source, RM_RIP));
+		emit_rel32(e, e->sw->poison);
+	}
 
-	registers &= ~BIT(first);
 	for_each_set_bit(reg, &registers, R15 + 1)
-		emit(e, REX_W(reg, first), 0x0f, 0x40 | CC_NOT_EQUAL,
-		     MODRM(MOD_REGISTER, reg, first));
+		emit(e, REX_W(reg, source), 0x0f, 0x40 | CC_NOT_EQUAL,
+		     MODRM(MOD_REGISTER, reg, source));
 }
 
 /* On a miss the code after the arm runs, with the flags of its compare. */
@@ -102,11 +108,11 @@ static void emit_arm(struct emitter *e, const struct pibe_arm *arm)
 	body = e->next;
 
 	if (e->sw->reg == PIBE_RETURN) {
-		emit_guard(e, arm->all_registers ? FULL_GUARD : RETURN_GUARD);
+		emit_guard(e, arm->all_registers ? FULL_GUARD : RETURN_GUARD, !arm->all_registers);
 		memcpy(e->next, &(u64){ PIBE_DROP_RETURN }, PIBE_DROP_RETURN_SIZE);
 		e->next += PIBE_DROP_RETURN_SIZE;
 	} else {
-		emit_guard(e, CALL_GUARD);
+		emit_guard(e, CALL_GUARD, e->sw->reg == R11);
 	}
 	emit_jump(e, arm->target);
 	body[-1] = e->next - body;
@@ -171,7 +177,8 @@ static int compare_targets(const void *a, const void *b)
  * @address: where the stub will run
  * @sw: the switch, whose arms are used up
  *
- * The stub changes the flags, and no register.
+ * The stub changes the flags. On a hit it also changes %r11, if that held the
+ * target or the return is by the C calling convention.
  *
  * Return: the size of the stub.
  */

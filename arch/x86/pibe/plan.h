@@ -41,9 +41,9 @@ struct pibe_plan_entry {
 #define PIBE_MIN_TREE_ARMS	6
 
 /* The emitter's sizes: no stub is larger than the sum of its parts. */
-#define PIBE_RETURN_ARM_SIZE	60
-#define PIBE_ALL_REGISTERS_SIZE	28	/* more, with PIBE_ARM_ALL_REGISTERS */
-#define PIBE_CALL_ARM_SIZE	42
+#define PIBE_RETURN_ARM_SIZE	63
+#define PIBE_ALL_REGISTERS_SIZE	25	/* more, with PIBE_ARM_ALL_REGISTERS */
+#define PIBE_CALL_ARM_SIZE	45
 #define PIBE_STUB_END_SIZE	5
 #define PIBE_TREE_SIZE		4	/* more for each arm of a tree */
 

@@ -28,10 +28,12 @@ static u8 * __init address_of(const struct pibe_plan_entry *entry)
 	return offset_to_ptr(&entry->offset);
 }
 
-/* Each ends in its 32-bit displacement. Patching has dropped the prefix of a return. */
+/* Each ends in its 32-bit displacement. Patching may have dropped a prefix. */
 static u8 * __init end_of(const struct pibe_plan_entry *site)
 {
-	return address_of(site) + (site->type == PIBE_PLAN_RETURN ? JMP32_INSN_SIZE : site->detail);
+	u8 *start = address_of(site);
+
+	return start + (*start == JMP32_INSN_OPCODE ? JMP32_INSN_SIZE : site->detail);
 }
 
 static u8 * __init destination_of(const struct pibe_plan_entry *site)

@@ -14,19 +14,22 @@
 /* Branches that the backend may put between a mark and its call. */
 #define MAX_DETOUR 8
 
+enum listing { NEVER, ASSEMBLY, LIKE_C };
+
 static const struct {
 	const char *pattern;
-	bool switchable;
+	enum listing listing;
 } listed[] = {
-#define NEVER_SWITCH(pattern) { pattern, false },
-#define SWITCH_ASSEMBLY(pattern) { pattern, true },
+#define NEVER_SWITCH(pattern) { pattern, NEVER },
+#define SWITCH_ASSEMBLY(pattern) { pattern, ASSEMBLY },
+#define SWITCH_LIKE_C(pattern) { pattern, LIKE_C },
 #include "switchable.h"
 };
 
-static bool is_listed(const char *name, bool switchable)
+static bool is_listed(const char *name, enum listing listing)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(listed); i++) {
-		if (listed[i].switchable == switchable && !fnmatch(listed[i].pattern, name, 0))
+		if (listed[i].listing == listing && !fnmatch(listed[i].pattern, name, 0))
 			return true;
 	}
 	return false;
@@ -85,8 +88,10 @@ static void find_functions(struct call_graph *graph)
 				last = append(graph->functions, graph->nr_functions);
 				last->symbol = sym;
 			}
-			if (sym->offset == last->symbol->offset && is_listed(sym->name, true))
-				last->switchable = true;
+			if (sym->offset != last->symbol->offset)
+				continue;
+			last->saves_registers |= is_listed(sym->name, ASSEMBLY);
+			last->switchable |= last->saves_registers || is_listed(sym->name, LIKE_C);
 		}
 	}
 	qsort(graph->functions, graph->nr_functions, sizeof(*graph->functions), compare_functions);
@@ -198,7 +203,7 @@ static void read_function_mark(struct call_graph *graph, const struct mark *mark
 	if (!function)
 		return;
 	function->is_c = true;
-	function->switchable = !is_listed(function->symbol->name, false);
+	function->switchable = !is_listed(function->symbol->name, NEVER);
 	function->saves_registers = mark->kind == MARK_REGISTER_SAVING_FUNCTION;
 	function->entries = mark->weight;
 }
@@ -241,8 +246,7 @@ static void add_assembly_calls(struct call_graph *graph)
 			if (pass == 0 && callee->is_c && b->op == OP_CALL)
 				caller->entries = max(caller->entries, callee->entries - callee->inflow);
 			else if (pass == 1)
-				add_call(graph, b, b->dest, max(caller->entries, caller->inflow),
-					 !callee->is_c);
+				add_call(graph, b, b->dest, max(caller->entries, caller->inflow), false);
 		}
 	}
 }

@@ -5,7 +5,8 @@
  * Any C function's may, unless it is listed with NEVER_SWITCH(). Assembly may
  * pass results in the flags, or use its returns as a mitigation, as the thunks,
  * clear_bhb_loop, entry_ibpb, VM exit and the tracing trampolines do. So its
- * returns stay in the thunk unless it is listed with SWITCH_ASSEMBLY().
+ * returns stay in the thunk unless it is listed with SWITCH_ASSEMBLY(), or with
+ * SWITCH_LIKE_C() if its callers expect no more of it than of a C function.
  */
 
 /* Between a VM exit and the end of its mitigations. */
@@ -21,17 +22,20 @@ NEVER_SWITCH("pibe_finish_thunk")
 NEVER_SWITCH("ftrace_return_to_handler")
 NEVER_SWITCH("arch_rethook_trampoline_callback")
 
-SWITCH_ASSEMBLY("mem*")
+SWITCH_LIKE_C("memcpy*")
+SWITCH_LIKE_C("memmove")
+SWITCH_LIKE_C("memset*")
+SWITCH_LIKE_C("copy_mc_enhanced_fast_string")
 SWITCH_ASSEMBLY("clear_page_*")
-SWITCH_ASSEMBLY("copy_page*")
+SWITCH_LIKE_C("copy_page*")
 SWITCH_ASSEMBLY("rep_movs_alternative")
 SWITCH_ASSEMBLY("rep_stos_alternative")
 SWITCH_ASSEMBLY("__get_user_*[1248]")
 SWITCH_ASSEMBLY("__put_user_*[1248]")
-SWITCH_ASSEMBLY("csum_partial_copy_generic")
+SWITCH_LIKE_C("csum_partial_copy_generic")
 SWITCH_ASSEMBLY("__sw_hweight*")
 SWITCH_ASSEMBLY("preempt_schedule*_thunk")
-SWITCH_ASSEMBLY("asm_load_gs_index")
+SWITCH_LIKE_C("asm_load_gs_index")
 /* Their returns come after any untraining and RSB filling. */
 SWITCH_ASSEMBLY("error_entry")
-SWITCH_ASSEMBLY("__switch_to_asm")
+SWITCH_LIKE_C("__switch_to_asm")

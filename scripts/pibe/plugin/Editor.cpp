@@ -184,7 +184,12 @@ SmallVector<Site> Editor::inlineCall(CallBase &Call) {
 
 void Editor::cleanUp(FunctionPassManager &Passes) {
   for (Function *F : Changed) {
+    foldSettledGuesses(*F);
     Passes.run(*F, FAM);
+    if (foldSettledGuesses(*F)) {
+      FAM.invalidate(*F, PreservedAnalyses::none());
+      Passes.run(*F, FAM);
+    }
     FAM.clear(*F, F->getName());
     measure(*F);
   }

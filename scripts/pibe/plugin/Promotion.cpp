@@ -7,6 +7,7 @@
 #include "Options.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
@@ -20,6 +21,10 @@ static constexpr int64_t Poison = -0x100000;
 static constexpr size_t MaxGuardedAtOnce = 6;
 static constexpr double BranchWeightScale = 1 << 20;
 
+/// Marks a compare or a guard. Both start with the pointer and the callee.
+static constexpr StringLiteral GuessKind = "pibe.guess";
+static constexpr unsigned FirstGuardedOperand = 3;
+
 static CallInst *createPureAsm(IRBuilder<> &B, Type *Result, StringRef Text,
                                StringRef Constraints, ArrayRef<Value *> Args) {
   SmallVector<Type *> Types;
@@ -32,6 +37,7 @@ static CallInst *createPureAsm(IRBuilder<> &B, Type *Result, StringRef Text,
   Call->setDoesNotAccessMemory();
   Call->setDoesNotThrow();
   Call->addFnAttr(Attribute::WillReturn);
+  Call->setMetadata(GuessKind, MDNode::get(B.getContext(), {}));
   return Call;
 }
 
@@ -116,4 +122,36 @@ CallBase &pibe::promoteCall(CallBase &Call, Function &Callee, double Share) {
     Result->addIncoming(&Call, Else->getParent());
   }
   return *Direct;
+}
+
+/// What a guard gives when it poisons nothing.
+static Value *unguardedArguments(CallInst &Guard) {
+  if (!Guard.getType()->isStructTy())
+    return Guard.getArgOperand(FirstGuardedOperand);
+  IRBuilder<> B(&Guard);
+  Value *All = PoisonValue::get(Guard.getType());
+  for (auto [I, Arg] : enumerate(drop_begin(Guard.args(), FirstGuardedOperand)))
+    All = B.CreateInsertValue(All, Arg, I);
+  return All;
+}
+
+bool pibe::foldSettledGuesses(Function &F) {
+  bool Changed = false;
+  for (Instruction &I : make_early_inc_range(instructions(F))) {
+    auto *Guess = dyn_cast<CallInst>(&I);
+    if (!Guess || !Guess->getMetadata(GuessKind) ||
+        !isa<Function>(Guess->getArgOperand(0)))
+      continue;
+    // Two names of one function would fold as a miss, to the same effect.
+    bool Hit = Guess->getArgOperand(0) == Guess->getArgOperand(1);
+    bool IsGuard = Guess->arg_size() > FirstGuardedOperand;
+    if (IsGuard && !Hit)
+      continue;
+    Guess->replaceAllUsesWith(IsGuard
+                                  ? unguardedArguments(*Guess)
+                                  : ConstantInt::get(Guess->getType(), Hit));
+    Guess->eraseFromParent();
+    Changed = true;
+  }
+  return Changed;
 }

@@ -12,6 +12,10 @@ namespace pibe {
 llvm::CallBase &promoteCall(llvm::CallBase &Call, llvm::Function &Callee,
                             double Share);
 
+/// Inlining may show which function a pointer holds, and then there is no
+/// guess left to check or to guard. Returns whether \p F changed.
+bool foldSettledGuesses(llvm::Function &F);
+
 } // namespace pibe
 
 #endif
