@@ -4,7 +4,8 @@
  * a way into an arm past its compare:
  *
  *	search:	arm [ "jb" search ] search  |  "jmp" thunk
- *	arm:	"cmp" target; "jne" past the arm; "cmovne"...; [ "lea" ]; "jmp" target
+ *	arm:	"cmp" target; "jne" past the arm; guard; [ "lea" ]; "jmp" target
+ *	guard:	[ "mov" poison to %r11 ]; "cmovne"...
  */
 
 #include <stdint.h>
@@ -19,7 +20,9 @@ enum { AX, CX, DX, BX, SP, BP, SI, DI, R8, R9, R10, R11, R12, R13, R14, R15 };
 #define RESULTS		(BIT(AX) | BIT(DX))
 #define CALLEE_SAVED	(BIT(BX) | BIT(BP) | BIT(R12) | BIT(R13) | BIT(R14) | BIT(R15))
 #define ARGUMENTS	(BIT(DI) | BIT(SI) | BIT(DX) | BIT(CX) | BIT(R8) | BIT(R9))
+#define ALL_REGISTERS	(BIT(R15 + 1) - 1)
 
+#define MOV_IMM32_R11	"\x49\xc7\xc3"
 #define LEA_8_RSP_RSP	"\x48\x8d\x64\x24\x08"
 #define CC_BELOW	0x2
 #define CC_NOT_EQUAL	0x5
@@ -82,10 +85,8 @@ static bool holds_poison(unsigned long addr)
 }
 
 /* Returns the registers that hold the poison afterwards, if the compare failed. */
-static unsigned int read_guard(struct stub *stub)
+static unsigned int read_moves(struct stub *stub, unsigned int poisoned)
 {
-	unsigned int poisoned = 0;
-
 	for (struct instruction insn = peek(stub); is_wide_cmovne(&insn); insn = peek(stub)) {
 		unsigned char rex = insn.bytes[0], modrm = insn.bytes[3];
 		int to = (rex & 4) << 1 | (modrm >> 3 & 7), from = (rex & 1) << 3 | (modrm & 7);
@@ -102,10 +103,32 @@ static unsigned int read_guard(struct stub *stub)
 	return poisoned;
 }
 
+static const char *read_guard(struct stub *stub)
+{
+	bool is_return = stub->operand == RETURN_ADDRESS;
+	unsigned int named = is_return ? RESULTS | CALLEE_SAVED | BIT(SP) : ARGUMENTS;
+	struct instruction first = peek(stub);
+	unsigned int poisoned = 0;
+
+	if (!memcmp(first.bytes, MOV_IMM32_R11, strlen(MOV_IMM32_R11))) {
+		take(stub);
+		if (!is_return && stub->operand != R11)
+			return "a guard changes %r11 while it may be live";
+		if (last_field(&first) != POISON)
+			return "a guard's constant is not the poison";
+		poisoned = BIT(R11);
+		stub->assumes_c = true;
+	}
+
+	poisoned = read_moves(stub, poisoned);
+	stub->assumes_c |= poisoned != ALL_REGISTERS;
+	return named & ~poisoned ? "a guard leaves a register unpoisoned" : NULL;
+}
+
 static const char *read_arm(struct stub *stub)
 {
 	struct instruction compare = take(stub), skip, insn;
-	unsigned int named = ARGUMENTS;
+	const char *fault;
 	int operand;
 
 	if (!is_compare(&compare, &operand))
@@ -120,10 +143,9 @@ static const char *read_arm(struct stub *stub)
 	if (!jumps_if(&skip, CC_NOT_EQUAL))
 		return "an arm does not test for equality";
 
-	if (operand == RETURN_ADDRESS)
-		named = RESULTS | CALLEE_SAVED | BIT(SP);
-	if (named & ~read_guard(stub))
-		return "a guard leaves a register unpoisoned";
+	fault = read_guard(stub);
+	if (fault)
+		return fault;
 
 	if (operand == RETURN_ADDRESS) {
 		insn = take(stub);
@@ -175,5 +197,6 @@ void read_stub(struct stub *stub, unsigned long start, unsigned long return_thun
 	stub->start = start;
 	stub->end = start;
 	stub->nr_arms = 0;
+	stub->assumes_c = false;
 	stub->fault = read_search(stub, return_thunk);
 }

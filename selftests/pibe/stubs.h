@@ -3,6 +3,7 @@
 #ifndef PIBE_STUBS_H
 #define PIBE_STUBS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* In place of a register: the stub compares the return address. */
@@ -18,6 +19,8 @@ struct stub {
 	int operand;
 	unsigned long targets[MAX_ARMS];
 	size_t nr_arms;
+	/* Some arm changes %r11, or guards only the registers that C code would use. */
+	bool assumes_c;
 	/* NULL, or the first thing that is wrong; then the rest is incomplete. */
 	const char *fault;
 	unsigned long fault_at;

@@ -26,7 +26,15 @@ static const char *const never_switched[] = {
 	"handle_interrupted_saferet", "pibe_finish_thunk",
 	"__vmx_vcpu_run", "vmx_vmexit", "vmx_spec_ctrl_restore_host", "__svm_*vcpu_run",
 	"ftrace_caller*", "ftrace_regs_call*", "ftrace_call", "ftrace_stub*", "ftrace_graph_caller",
-	"*return_to_handler", "arch_rethook_trampoline*",
+	"*return_to_handler", "arch_rethook_trampoline*", NULL
+};
+
+/* Their callers keep values in registers that a C function may change. */
+static const char *const register_savers[] = {
+	"clear_page_rep", "clear_page_orig", "clear_page_erms", "rep_*_alternative",
+	"__get_user_[1248]", "__get_user_nocheck_[1248]",
+	"__put_user_[1248]", "__put_user_nocheck_[1248]",
+	"__sw_hweight*", "preempt_schedule*_thunk", "__raw_callee_save_*", "error_entry", NULL
 };
 
 static unsigned long stubs_start, stubs_end, return_thunk;
@@ -39,6 +47,7 @@ static struct live_stub {
 	int operand;
 	unsigned long *targets;
 	size_t nr_arms;
+	bool assumes_c;
 } *stubs;
 static size_t nr_stubs;
 static struct stub last_read;
@@ -60,7 +69,8 @@ static void read_live_stubs(void)
 			err(KSFT_FAIL, "reading the stubs");
 		memcpy(targets, stub->targets, stub->nr_arms * sizeof(*targets));
 		stubs[nr_stubs++] = (struct live_stub){
-			stub->start, stub->end, stub->operand, targets, stub->nr_arms
+			stub->start, stub->end, stub->operand, targets, stub->nr_arms,
+			stub->assumes_c
 		};
 	}
 }
@@ -94,19 +104,24 @@ static void find_sites(void)
 	}
 }
 
-static bool may_be_switched(unsigned long addr)
+static bool is_in_one_of(const char *const *patterns, unsigned long addr)
 {
 	const struct symbol *symbol = symbol_at(addr);
 
 	/* One address can have several names. */
 	for (unsigned long start = symbol->addr; symbol && symbol->addr == start;
 	     symbol = previous_symbol(symbol)) {
-		for (size_t i = 0; i < ARRAY_SIZE(never_switched); i++) {
-			if (!fnmatch(never_switched[i], symbol->name, 0))
-				return false;
+		for (size_t i = 0; patterns[i]; i++) {
+			if (!fnmatch(patterns[i], symbol->name, 0))
+				return true;
 		}
 	}
-	return !in_thunks(addr);
+	return false;
+}
+
+static bool may_be_switched(unsigned long addr)
+{
+	return !is_in_one_of(never_switched, addr) && !in_thunks(addr);
 }
 
 static int compare_to_end(const void *key, const void *element)
@@ -185,6 +200,22 @@ TEST(no_mitigation_is_switched)
 	}
 }
 
+TEST(register_savers_keep_and_guard_every_register)
+{
+	size_t nr_returns = 0;
+
+	for (const struct instruction *site = sites.list; site < sites.list + sites.nr; site++) {
+		const struct live_stub *stub = stub_at(site->dest);
+
+		if (!stub || !is_in_one_of(register_savers, site->addr))
+			continue;
+		nr_returns++;
+		EXPECT_FALSE(stub->assumes_c)
+			TH_LOG("%s", describe_address(site->addr));
+	}
+	ksft_print_msg("%zu returns of register savers are switched\n", nr_returns);
+}
+
 /* The value is "on (N sites)" or "off (REASON)". */
 static unsigned long reported_sites(const char *key)
 {
@@ -229,6 +260,8 @@ TEST(wrong_places_would_not_pass)
 	EXPECT_TRUE(may_be_switched(function));
 	EXPECT_FALSE(may_be_switched(symbol_address("clear_bhb_loop") + 1));
 	EXPECT_FALSE(may_be_switched(symbol_address("pibe_return_thunk")));
+	EXPECT_FALSE(is_in_one_of(register_savers, function));
+	EXPECT_TRUE(is_in_one_of(register_savers, symbol_address("__get_user_8") + 1));
 	EXPECT_TRUE(starts_function(function));
 	EXPECT_FALSE(starts_function(function + 1));
 	EXPECT_FALSE(follows_call(symbol_address("pibe_fenced_return")));
@@ -239,7 +272,17 @@ TEST(wrong_places_would_not_pass)
 enum flaw {
 	NO_FLAW, NARROW_COMPARE, OTHER_OPERAND, ORDER_TEST, MISS_INTO_GUARD, MISSING_MOVE,
 	NARROW_MOVE, MOVE_IF_EQUAL, UNPOISONED_SOURCE, MAPPED_POISON, KEPT_RETURN_ADDRESS,
-	OTHER_TARGET, SPLIT_INTO_ARM, OTHER_THUNK, BARE_RETURN,
+	OTHER_TARGET, SPLIT_INTO_ARM, OTHER_THUNK, BARE_RETURN, LIVE_R11, OTHER_SCRATCH,
+};
+
+enum { DX = 2, R10 = 10, R11 };
+
+/* The kinds of stub. Those that may change %r11 take the poison from there. */
+static const struct form {
+	int operand;
+	bool through_r11;
+} forms[] = {
+	{ RETURN_ADDRESS, false }, { RETURN_ADDRESS, true }, { R10, false }, { R11, true },
 };
 
 static unsigned long cursor;
@@ -269,34 +312,50 @@ static void put_jump(unsigned long dest)
 	put_relative(dest);
 }
 
-/* A call arm compares %rax. The poison passes through %rdx, which both kinds must guard. */
-static void put_arm(bool is_return, unsigned long target, unsigned long poison, enum flaw flaw)
+static void put_guard(const struct form *form, unsigned long poison, enum flaw flaw)
 {
-	static const int after_return[] = { 0, 3, 4, 5, 12, 13, 14, 15, -1 };
-	static const int after_call[] = { 1, 6, 7, 8, 9, -1 };
+	static const int after_return[] = { 0, 2, 3, 4, 5, 12, 13, 14, 15, -1 };
+	static const int after_call[] = { 1, 2, 6, 7, 8, 9, -1 };
+	const int *reg = form->operand == RETURN_ADDRESS ? after_return : after_call;
+	int source = DX;
+
+	if (form->through_r11 || flaw == LIVE_R11 || flaw == OTHER_SCRATCH) {
+		source = flaw == OTHER_SCRATCH ? R10 : R11;
+		put(0x49, 0xc7, 0xc0 | (source & 7));
+		put_32(*(unsigned long *)bytes_at(poison));
+	} else {
+		put(0x48, 0x0f, 0x45, 0x15);
+		put_relative(poison);
+	}
+
+	for (; *reg >= 0; reg++) {
+		enum flaw here = reg[1] < 0 ? flaw : NO_FLAW;
+		int from = here == UNPOISONED_SOURCE ? R10 : source;
+
+		if (here != MISSING_MOVE)
+			put((here == NARROW_MOVE ? 0x40 : 0x48) | *reg >> 3 << 2 | from >> 3, 0x0f,
+			    here == MOVE_IF_EQUAL ? 0x44 : 0x45, 0xc0 | (*reg & 7) << 3 | (from & 7));
+	}
+}
+
+static void put_arm(const struct form *form, unsigned long target, unsigned long poison,
+		    enum flaw flaw)
+{
+	bool is_return = form->operand == RETURN_ADDRESS;
 	unsigned long guard;
 
-	put(flaw == NARROW_COMPARE ? 0x40 : 0x48, 0x81);
+	put((flaw == NARROW_COMPARE ? 0x40 : 0x48) | !is_return, 0x81);
 	if (flaw == OTHER_OPERAND)
-		put(0xfb);
+		put(0xf8);
 	else if (is_return)
 		put(0x3c, 0x24);
 	else
-		put(0xf8);
+		put(0xf8 | (form->operand & 7));
 	put_32(target);
 	put(flaw == ORDER_TEST ? 0x77 : 0x75, 0);
 
 	guard = cursor;
-	put(0x48, 0x0f, 0x45, 0x15);
-	put_relative(poison);
-	for (const int *reg = is_return ? after_return : after_call; *reg >= 0; reg++) {
-		enum flaw here = reg[1] < 0 ? flaw : NO_FLAW;
-
-		if (here != MISSING_MOVE)
-			put((here == NARROW_MOVE ? 0x40 : 0x48) | *reg >> 3 << 2, 0x0f,
-			    here == MOVE_IF_EQUAL ? 0x44 : 0x45,
-			    0xc0 | (*reg & 7) << 3 | (here == UNPOISONED_SOURCE ? is_return : 2));
-	}
+	put_guard(form, poison, flaw);
 	if (is_return && flaw != KEPT_RETURN_ADDRESS)
 		put(0x48, 0x8d, 0x64, 0x24, 0x08);
 	put_jump(target + (flaw == OTHER_TARGET));
@@ -305,24 +364,28 @@ static void put_arm(bool is_return, unsigned long target, unsigned long poison, 
 }
 
 /* A tree of three arms, with the flaw in its last. Returns where it starts. */
-static unsigned long put_stub(bool is_return, enum flaw flaw)
+static unsigned long put_stub(const struct form *form, enum flaw flaw)
 {
-	unsigned long thunk = is_return ? return_thunk : symbol_address("__x86_indirect_thunk_rax");
+	unsigned long thunk = symbol_address(form->operand == R10 ? "__x86_indirect_thunk_r10" :
+								    "__x86_indirect_thunk_r11");
 	unsigned long poison = symbol_address("_stext"), target = symbol_address("schedule");
 	unsigned long start, split;
+
+	if (form->operand == RETURN_ADDRESS)
+		thunk = return_thunk;
 
 	cursor = poison;
 	put_bytes(&(unsigned long){ flaw == MAPPED_POISON ? target : POISON }, sizeof(long));
 	start = cursor;
 
-	put_arm(is_return, target + 16, poison, NO_FLAW);
+	put_arm(form, target + 16, poison, NO_FLAW);
 	put(0x72, 0);
 	split = cursor;
-	put_arm(is_return, target + 32, poison, NO_FLAW);
+	put_arm(form, target + 32, poison, NO_FLAW);
 	put_jump(thunk);
 	*bytes_at(split - 1) = cursor - split + (flaw == SPLIT_INTO_ARM ? 10 : 0);
 
-	put_arm(is_return, target, poison, flaw);
+	put_arm(form, target, poison, flaw);
 	if (flaw == BARE_RETURN)
 		put(0xc3);
 	else
@@ -376,7 +439,7 @@ FIXTURE_VARIANT_ADD(written_stub, unpoisoned_source) {
 };
 
 FIXTURE_VARIANT_ADD(written_stub, mapped_poison) {
-	MAPPED_POISON, "unpoisoned"
+	MAPPED_POISON, "poison"
 };
 
 FIXTURE_VARIANT_ADD(written_stub, kept_return_address) {
@@ -399,15 +462,33 @@ FIXTURE_VARIANT_ADD(written_stub, bare_return) {
 	BARE_RETURN, "64-bit compare"
 };
 
+FIXTURE_VARIANT_ADD(written_stub, live_r11) {
+	LIVE_R11, "may be live"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, other_scratch) {
+	OTHER_SCRATCH, "unpoisoned"
+};
+
+static bool can_have(const struct form *form, enum flaw flaw)
+{
+	if (flaw == KEPT_RETURN_ADDRESS)
+		return form->operand == RETURN_ADDRESS;
+	return flaw != LIVE_R11 || form->operand == R10;
+}
+
 TEST_F(written_stub, is_judged_rightly)
 {
-	for (int is_return = variant->flaw == KEPT_RETURN_ADDRESS; is_return <= 1; is_return++) {
+	for (const struct form *form = forms; form < forms + ARRAY_SIZE(forms); form++) {
 		struct stub stub;
 		const char *fault;
 
-		read_stub(&stub, put_stub(is_return, variant->flaw), return_thunk);
+		if (!can_have(form, variant->flaw))
+			continue;
+		read_stub(&stub, put_stub(form, variant->flaw), return_thunk);
 		fault = stub.fault ?: "nothing";
 		EXPECT_NE(NULL, strstr(fault, variant->fault)) TH_LOG("found: %s", fault);
+		EXPECT_TRUE(stub.fault || stub.assumes_c);
 	}
 }
 

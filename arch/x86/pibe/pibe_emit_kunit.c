@@ -91,6 +91,10 @@ static int execute_wide(struct cpu *cpu, const u8 *p)
 		cpu->compares++;
 		return 7;
 	}
+	if (p[1] == 0xc7 && (p[2] & 0xf8) == 0xc0) {
+		cpu->regs[rex_b | (p[2] & 7)] = imm32(p + 3);
+		return 7;
+	}
 	if (p[1] == 0x0f && p[2] == 0x45) {
 		unsigned long *to = &cpu->regs[rex_r | (p[3] >> 3 & 7)];
 		bool moves = cpu->left != cpu->right;
@@ -146,13 +150,23 @@ static bool is_target(const struct fixture *f, unsigned long value)
 	return false;
 }
 
-static bool arrives(const struct fixture *f, unsigned long value, unsigned long dest)
+static bool hits(const struct fixture *f, const struct pibe_arm *arm)
+{
+	struct cpu want = initial_cpu(f, arm->target), got = run(f, arm->target, arm->target);
+	bool r11_is_dead = f->reg == PIBE_RETURN ? !arm->all_registers : f->reg == R11;
+
+	if (f->reg == PIBE_RETURN)
+		want.regs[SP] += 8;
+	if (r11_is_dead)
+		want.regs[R11] = PIBE_POISON;
+	return got.ip == arm->target && !memcmp(got.regs, want.regs, sizeof(want.regs));
+}
+
+static bool misses(const struct fixture *f, unsigned long value)
 {
 	struct cpu want = initial_cpu(f, value), got = run(f, value, value);
 
-	if (f->reg == PIBE_RETURN && dest != THUNK_ADDRESS)
-		want.regs[SP] += 8;
-	return got.ip == dest && !memcmp(got.regs, want.regs, sizeof(want.regs));
+	return got.ip == THUNK_ADDRESS && !memcmp(got.regs, want.regs, sizeof(want.regs));
 }
 
 static bool is_guarded(const struct fixture *f, const struct pibe_arm *arm, unsigned long value)
@@ -182,11 +196,11 @@ static const char *find_fault(const struct fixture *f)
 			0, ULONG_MAX, f->arms[(i + 1) % f->nr_arms].target,
 		};
 
-		if (!arrives(f, arm->target, arm->target))
+		if (!hits(f, arm))
 			return "a hit goes wrong";
 
 		for (int k = 0; k < ARRAY_SIZE(others); k++) {
-			if (!arrives(f, others[k], THUNK_ADDRESS) && !is_target(f, others[k]))
+			if (!misses(f, others[k]) && !is_target(f, others[k]))
 				return "a miss goes wrong";
 			if (others[k] != arm->target && !is_guarded(f, arm, others[k]))
 				return "an arm is unguarded";
@@ -246,16 +260,22 @@ static unsigned int weight_of(struct fixture *f, enum weights shape, unsigned in
 	}
 }
 
-static void emit_random(struct fixture *f, int reg, unsigned int nr_arms, enum weights shape)
+static void emit_stub(struct fixture *f)
 {
 	struct pibe_switch sw = {
-		.reg = reg,
+		.reg = f->reg,
 		.thunk = THUNK_ADDRESS,
 		.poison = POISON_ADDRESS,
 		.arms = f->copy,
-		.nr_arms = nr_arms,
+		.nr_arms = f->nr_arms,
 	};
 
+	memcpy(f->copy, f->arms, f->nr_arms * sizeof(*f->arms));
+	f->size = pibe_emit_switch(f->code, STUB_ADDRESS, &sw);
+}
+
+static void emit_random(struct fixture *f, int reg, unsigned int nr_arms, enum weights shape)
+{
 	f->reg = reg;
 	f->nr_arms = 0;
 	while (f->nr_arms < nr_arms) {
@@ -274,8 +294,15 @@ static void emit_random(struct fixture *f, int reg, unsigned int nr_arms, enum w
 		};
 		f->nr_arms++;
 	}
-	memcpy(f->copy, f->arms, nr_arms * sizeof(*f->arms));
-	f->size = pibe_emit_switch(f->code, STUB_ADDRESS, &sw);
+	emit_stub(f);
+}
+
+static void emit_one_arm(struct fixture *f, int reg, bool all_registers)
+{
+	f->reg = reg;
+	f->nr_arms = 1;
+	f->arms[0] = (struct pibe_arm){ TARGETS_START + SZ_4K, 1, all_registers };
+	emit_stub(f);
 }
 
 static void check_random(struct kunit *test, int reg, unsigned int nr_arms, enum weights shape)
@@ -332,20 +359,42 @@ static void compares_are_logarithmic(struct kunit *test)
 }
 
 /* Every instruction of a stub is needed, so the checks must notice any that changes. */
-static void a_damaged_stub_fails(struct kunit *test)
+static void damage_each_byte(struct kunit *test, int reg, bool all_registers)
 {
 	struct fixture *f = test->priv;
 
-	for (int reg = PIBE_RETURN; reg <= AX; reg++) {
-		emit_random(f, reg, 1, FLAT);
-		KUNIT_ASSERT_STREQ(test, find_fault(f), "");
+	emit_one_arm(f, reg, all_registers);
+	KUNIT_ASSERT_STREQ(test, find_fault(f), "");
 
-		for (size_t i = 0; i < f->size; i++) {
-			f->code[i] ^= 0x08;
-			KUNIT_EXPECT_STRNEQ_MSG(test, find_fault(f), "", "byte %zu", i);
-			f->code[i] ^= 0x08;
-		}
+	for (size_t i = 0; i < f->size; i++) {
+		f->code[i] ^= 0x08;
+		KUNIT_EXPECT_STRNEQ_MSG(test, find_fault(f), "", "register %d, byte %zu", reg, i);
+		f->code[i] ^= 0x08;
 	}
+}
+
+static void a_damaged_stub_fails(struct kunit *test)
+{
+	damage_each_byte(test, PIBE_RETURN, false);
+	damage_each_byte(test, PIBE_RETURN, true);
+	damage_each_byte(test, AX, false);
+	damage_each_byte(test, R11, false);
+}
+
+static void changing_a_live_r11_fails(struct kunit *test)
+{
+	struct fixture *f = test->priv;
+
+	emit_one_arm(f, PIBE_RETURN, false);
+	f->arms[0].all_registers = true;
+	KUNIT_EXPECT_STREQ(test, find_fault(f), "a hit goes wrong");
+
+	/* Without its REX.B bit, the compare reads %rbx. */
+	emit_one_arm(f, R11, false);
+	f->code[0] &= ~1;
+	f->reg = BX;
+	KUNIT_ASSERT_EQ(test, run(f, f->arms[0].target, f->arms[0].target).left, f->arms[0].target);
+	KUNIT_EXPECT_STREQ(test, find_fault(f), "a hit goes wrong");
 }
 
 static bool is_mapped(unsigned long address)
@@ -383,6 +432,7 @@ static struct kunit_case pibe_emit_cases[] = {
 	KUNIT_CASE_PARAM_ATTR(stubs_are_right, weights_gen_params, { .speed = KUNIT_SPEED_SLOW }),
 	KUNIT_CASE_PARAM(compares_are_logarithmic, weights_gen_params),
 	KUNIT_CASE(a_damaged_stub_fails),
+	KUNIT_CASE(changing_a_live_r11_fails),
 	KUNIT_CASE(poison_is_unmapped),
 	{}
 };

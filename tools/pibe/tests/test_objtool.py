@@ -354,6 +354,39 @@ def test_unusual_calls_are_flagged(plan):
 
 
 @pytest.mark.parametrize(
+    ("name", "define", "flags"),
+    [
+        ("__get_user_8", function, ALL_REGISTERS),
+        ("error_entry", function, ALL_REGISTERS),
+        ("memset", function, 0),
+        ("clear_page_dirty_for_io", c_function, 0),
+    ],
+)
+def test_callee_decides_which_registers_are_kept(plan, name, define, flags):
+    planned = plan(
+        define(name, "site: RETURN")
+        + c_function("hot", "RETURN", 900)
+        + c_function("jumper", f"MARK DIRECT, 900; jmp {name}", 900)
+        + c_function("caller", call(name, 900, "from_c") + call("jumper", 900, "by_tail_call"))
+        + function("entry", f"call hot; call {name}; from_assembly: nop")
+    )
+    found = {label: arm.flags for label, arm in planned["site",].items()}
+    assert found == dict.fromkeys(["from_c", "from_assembly", "by_tail_call"], flags)
+
+
+def test_tail_call_keeps_the_registers_that_its_maker_saves(plan):
+    planned = plan(
+        c_function("last", "site: RETURN")
+        + function("error_entry", "jmp last")
+        + c_function("caller", call("error_entry", 900, "saved") + call("last", 900, "plain"))
+    )
+    assert {name: arm.flags for name, arm in planned["site",].items()} == {
+        "saved": ALL_REGISTERS,
+        "plain": 0,
+    }
+
+
+@pytest.mark.parametrize(
     ("name", "define", "switched"),
     [
         ("memset", function, True),

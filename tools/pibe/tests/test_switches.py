@@ -80,6 +80,7 @@ def test_live_switches(live_switches, machine):
 
     returns, calls = switched_sites(files)
     assert returns > 100
+    assert re.search(r" [1-9]\d* returns of register savers are switched", files["switches"])
     # Call depth tracking counts indirect calls in their thunks.
     assert (calls > 0) == (machine != "call-depth")
 
