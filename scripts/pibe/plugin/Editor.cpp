@@ -3,8 +3,10 @@
 #include "Editor.h"
 #include "Options.h"
 #include "Promotion.h"
+#include "Size.h"
+#include "SlowPaths.h"
 #include "llvm/Analysis/OptimizationRemarkEmitter.h"
-#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Transforms/Utils/Cloning.h"
@@ -15,28 +17,6 @@ using ore::NV;
 
 /// How much of the most that a copy could run is allowed for.
 static constexpr double Caution = 0.1;
-
-static unsigned estimateBytes(const Instruction &I) {
-  if (auto *Intrinsic = dyn_cast<IntrinsicInst>(&I))
-    if (Intrinsic->isAssumeLikeIntrinsic())
-      return 0;
-  if (auto *Call = dyn_cast<CallBase>(&I))
-    return Call->isInlineAsm() ? 6 : 6 + 3 * Call->arg_size();
-  if (auto *Switch = dyn_cast<SwitchInst>(&I))
-    return 8 * Switch->getNumCases();
-  if (auto *Address = dyn_cast<GetElementPtrInst>(&I))
-    return Address->hasAllConstantIndices() ? 0 : 3;
-  if (isa<AllocaInst, ExtractValueInst, FreezeInst, UnreachableInst>(I))
-    return 0;
-  return isa<CastInst, PHINode>(I) ? 2 : 4;
-}
-
-unsigned pibe::estimateBytes(const Function &F) {
-  unsigned Bytes = 0;
-  for (const Instruction &I : instructions(F))
-    Bytes += ::estimateBytes(I);
-  return Bytes;
-}
 
 Editor::Editor(Module &M, FunctionAnalysisManager &FAM, EntryCounts Entries)
     : M(M), FAM(FAM), Rules(M, FAM), Entries(std::move(Entries)) {
@@ -118,6 +98,48 @@ CallBase &Editor::promote(CallBase &Call, Function &Callee) {
   return Direct;
 }
 
+unsigned Editor::fastPathBytes(Function &F) {
+  auto [Slow, IsNew] = SlowBytes.try_emplace(&F);
+  if (IsNew)
+    Slow->second = slowPathBytes(F, entries(F));
+  return bytes(F) - std::min(Slow->second, bytes(F));
+}
+
+SmallVector<Site> Editor::splitCallee(CallBase &Call) {
+  Function &Callee = *Call.getCalledFunction();
+  if (isLastUse(Call) || fastPathBytes(Callee) == bytes(Callee) ||
+      !Rules.mayInlineOnceSplit(Call, fastPathBytes(Callee)))
+    return {};
+
+  SmallVector<Site> Added;
+  for (CallBase *ToSlowPath : splitSlowPaths(Callee, entries(Callee))) {
+    Function &Slow = *ToSlowPath->getCalledFunction();
+    Entries[&Slow] = getCount(*ToSlowPath).Here;
+    SlowBytes[&Slow] = 0;
+    remark(*ToSlowPath, "Split", " split from ");
+    noteChange(Slow);
+    Added.push_back(*asSite(*ToSlowPath));
+  }
+  SlowBytes[&Callee] = 0;
+  Rules.forget(Callee);
+  noteChange(Callee);
+  return Added;
+}
+
+/// In a copy, the place that the callee would have returned to is here.
+static void replaceReturnAddress(CallBase &Intrinsic, const DebugLoc &Where) {
+  auto *Here = CallInst::Create(
+      InlineAsm::get(FunctionType::get(Intrinsic.getType(), false),
+                     "leaq 0(%rip), $0", "=r", /*hasSideEffects=*/false),
+      "", Intrinsic.getIterator());
+  Here->setDebugLoc(Where);
+  Here->setDoesNotAccessMemory();
+  Here->setDoesNotThrow();
+  Here->addFnAttr(Attribute::WillReturn);
+  Intrinsic.replaceAllUsesWith(Here);
+  Intrinsic.eraseFromParent();
+}
+
 bool Editor::isLastUse(const CallBase &Call) const {
   const Function &Callee = *Call.getCalledFunction();
   return Callee.hasLocalLinkage() && Callee.hasOneUse();
@@ -150,6 +172,7 @@ SmallVector<Site> Editor::inlineCall(CallBase &Call) {
   BasicBlock *First = Call.getParent();
   Instruction *After = Call.getNextNode();
   BasicBlock *End = First->getNextNode();
+  DebugLoc Where = Call.getDebugLoc();
   InlineFunctionInfo Info(nullptr, nullptr, nullptr, nullptr,
                           /*UpdateProfile=*/false);
   InlineResult Result = InlineFunction(Call, Info, /*MergeAttributes=*/true);
@@ -157,14 +180,19 @@ SmallVector<Site> Editor::inlineCall(CallBase &Call) {
     reportFatalInternalError(Twine("pibe: ") + Result.getFailureReason());
 
   SmallVector<Site> Gained;
+  SmallVector<CallBase *> ReturnAddresses;
   bool Inside = !Before;
   for (BasicBlock *Block = First; Block != End; Block = Block->getNextNode())
     for (Instruction &I : *Block) {
       Inside &= &I != After;
       if (std::optional<Site> S = Inside ? asSite(I) : std::nullopt)
         Gained.push_back(*S);
+      if (Inside && isOwnReturnAddress(I))
+        ReturnAddresses.push_back(cast<CallBase>(&I));
       Inside |= &I == Before;
     }
+  for (CallBase *Address : ReturnAddresses)
+    replaceReturnAddress(*Address, Where);
 
   for (auto [Original, Whole] : Originals)
     setCount(*Original, {Whole.Here * (1 - Share), Whole.Profiled});
@@ -177,6 +205,10 @@ SmallVector<Site> Editor::inlineCall(CallBase &Call) {
     Changed.remove(&Callee);
     FAM.clear(Callee, Callee.getName());
     TotalBytes -= bytes(Callee);
+    // Splitting makes functions, and one of them may get this address.
+    Bytes.erase(&Callee);
+    SlowBytes.erase(&Callee);
+    Rules.forget(Callee);
     Callee.eraseFromParent();
   }
   return Gained;

@@ -13,9 +13,6 @@
 
 namespace pibe {
 
-/// Bytes of machine code, roughly.
-unsigned estimateBytes(const llvm::Function &F);
-
 class Editor {
 public:
   /// Runs in the profile of the branches removed, and the number of moves.
@@ -38,6 +35,13 @@ public:
   /// Returns the calls that the caller gained, with their inherited counts.
   /// Deletes the callee if that was its last use.
   llvm::SmallVector<Site> inlineCall(llvm::CallBase &Call);
+
+  /// Move the slow paths out of the callee, if that helps to inline it. Returns
+  /// the calls that the callee gained.
+  llvm::SmallVector<Site> splitCallee(llvm::CallBase &Call);
+
+  /// The size that \p F would have after splitCallee().
+  unsigned fastPathBytes(llvm::Function &F);
 
   /// Whether inlining \p Call would delete its callee.
   bool isLastUse(const llvm::CallBase &Call) const;
@@ -62,7 +66,7 @@ private:
 
   KernelRules Rules;
   EntryCounts Entries;
-  llvm::DenseMap<const llvm::Function *, unsigned> Bytes;
+  llvm::DenseMap<const llvm::Function *, unsigned> Bytes, SlowBytes;
   double TotalBytes = 0;
   llvm::SetVector<llvm::Function *> Changed;
   Totals Done;

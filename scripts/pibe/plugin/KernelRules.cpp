@@ -108,6 +108,12 @@ static bool hasNamedLabel(const CallBase &Call) {
   return Asm && Label.match(Asm->getAsmString());
 }
 
+bool pibe::isOwnReturnAddress(const Instruction &I) {
+  auto *Call = dyn_cast<IntrinsicInst>(&I);
+  return Call && Call->getIntrinsicID() == Intrinsic::returnaddress &&
+         cast<ConstantInt>(Call->getArgOperand(0))->isZero();
+}
+
 static std::optional<Refusal> refuseInstruction(const Instruction &I) {
   if (auto *Alloca = dyn_cast<AllocaInst>(&I);
       Alloca && !Alloca->isStaticAlloca())
@@ -137,7 +143,8 @@ std::optional<Refusal> KernelRules::refuseCallee(Function &Callee) const {
   if (Callee.getName().starts_with("bpf_lsm_"))
     return Refusal{"BpfHook", "BPF security programs attach to it"};
   for (const Instruction &I : instructions(Callee))
-    if (std::optional<Refusal> R = refuseInstruction(I))
+    if (std::optional<Refusal> R = refuseInstruction(I);
+        R && !(opts::Policy == Policy::Guarded && isOwnReturnAddress(I)))
       return R;
   if (InlineResult Viable = isInlineViable(Callee); !Viable.isSuccess())
     return Refusal{"NotViable", Viable.getFailureReason()};
@@ -256,4 +263,38 @@ std::optional<Refusal> KernelRules::refuseInlining(CallBase &Call,
   if (std::optional<Refusal> R = refuseSettings(Caller, Callee))
     return R;
   return refuseFrames(Caller, Callee);
+}
+
+bool KernelRules::mayInlineOnceSplit(CallBase &Call, unsigned CalleeBytes) {
+  Function &Callee = *Call.getCalledFunction();
+  std::optional<Refusal> Why = refuseInlining(Call, CalleeBytes);
+  bool CallsItself =
+      Why && StringRef(Why->Name) == "NotViable" && !isNoinline(Call, Callee);
+  return !NoKprobe.contains(&Callee) && (!Why || CallsItself);
+}
+
+/// No call may run while user memory is open, from STAC to CLAC.
+static bool leavesUserMemoryOpen(const BasicBlock &Block) {
+  static const Regex Stac("stac|0x0f, ?0x01, ?0xcb"),
+      Clac("clac|0x0f, ?0x01, ?0xca");
+  bool Open = false;
+  for (const Instruction &I : Block)
+    if (auto *Call = dyn_cast<CallBase>(&I); Call && Call->isInlineAsm()) {
+      StringRef Text =
+          cast<InlineAsm>(Call->getCalledOperand())->getAsmString();
+      Open = Stac.match(Text) || (Open && !Clac.match(Text));
+    }
+  return Open;
+}
+
+bool pibe::maySplit(const Function &F) {
+  return !F.isDeclaration() && !F.isVarArg() && isPlainText(F.getSection()) &&
+         none_of(F, leavesUserMemoryOpen);
+}
+
+bool pibe::mayMove(const BasicBlock &Block) {
+  return !isa<ReturnInst, CallBrInst>(Block.getTerminator()) &&
+         none_of(Block, [](const Instruction &I) {
+           return refuseInstruction(I).has_value();
+         });
 }

@@ -22,6 +22,13 @@ bool isTransient(const llvm::Function &F);
 /// Whether a counter may stand before this call.
 bool isCounted(const Site &S);
 
+/// __builtin_return_address(0), which is _RET_IP_.
+bool isOwnReturnAddress(const llvm::Instruction &I);
+
+/// Whether parts of \p F, and this block of it, may become other functions.
+bool maySplit(const llvm::Function &F);
+bool mayMove(const llvm::BasicBlock &Block);
+
 class KernelRules {
 public:
   KernelRules(llvm::Module &M, llvm::FunctionAnalysisManager &FAM);
@@ -32,6 +39,12 @@ public:
   /// \p CalleeBytes is the estimated size of the callee's code.
   std::optional<Refusal> refuseInlining(llvm::CallBase &Call,
                                         unsigned CalleeBytes);
+
+  /// Whether at most a slow path of the callee stands in the way.
+  bool mayInlineOnceSplit(llvm::CallBase &Call, unsigned CalleeBytes);
+
+  /// Call this when \p F has lost code, or is deleted.
+  void forget(const llvm::Function &F) { Callees.erase(&F); }
 
 private:
   std::optional<Refusal> refuseCallee(llvm::Function &Callee) const;

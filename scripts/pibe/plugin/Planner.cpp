@@ -25,9 +25,13 @@ static cl::opt<double>
     SwitchCycles("pibe-switch-cycles", cl::init(15),
                  cl::desc("Cost of a call and its switched return"));
 
+static cl::opt<bool>
+    SplitSlowPaths("pibe-split", cl::init(true),
+                   cl::desc("Inline only the fast path of a function"));
+
 static constexpr double ThunkCycles = 70, TailCallCycles = 3;
 /// An arm of a switch with its table entry; a compare with its guard and call.
-static constexpr double ArmBytes = 76, PromotionBytes = 48;
+static constexpr double ArmBytes = 80, PromotionBytes = 48;
 /// What a call costs beyond the estimate of its callee: it saves registers.
 static constexpr double CallBytes = 24;
 
@@ -53,6 +57,9 @@ private:
   void offer(ArrayRef<Site> Sites);
   void make(CallBase &Call, Move M);
   void inlineCall(CallBase &Call);
+  double copyBytes(Function &F) {
+    return SplitSlowPaths ? E.fastPathBytes(F) : E.bytes(F);
+  }
   double bytesLeft() const {
     return MaxBytes - E.totalBytes() - Switched.size() * ArmBytes;
   }
@@ -93,7 +100,7 @@ Planner::Quote Planner::quoteInlining(CallBase &Call) {
   double Cycles = isSiblingCall(Call) ? TailCallCycles
                   : opts::Switches    ? SwitchCycles
                                       : ThunkCycles;
-  double Bytes = E.isLastUse(Call) ? 0 : E.bytes(Callee) - CallBytes;
+  double Bytes = E.isLastUse(Call) ? 0 : copyBytes(Callee) - CallBytes;
   return {getCount(Call).Here * Cycles,
           Bytes - Switched.contains(&Call) * ArmBytes};
 }
@@ -129,6 +136,9 @@ void Planner::offer(ArrayRef<Site> Sites) {
 
 void Planner::inlineCall(CallBase &Call) {
   Function &Callee = *Call.getCalledFunction();
+  if (SplitSlowPaths)
+    for (const Site &S : E.splitCallee(Call))
+      offer(*S.Call, Move::Switch);
   if (!E.mayInline(Call))
     return;
   if (E.bytes(*Call.getFunction()) + E.bytes(Callee) > MaxCallerBytes &&
