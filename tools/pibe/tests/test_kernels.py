@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 
 from pibe.bench import training
+from pibe.bench.native import sources as native_sources
+from pibe.bench.native import user_mode
 from pibe.errors import PibeError
 from pibe.kernels import builder, source
 from pibe.kernels.definitions import KERNELS
@@ -44,7 +46,9 @@ class Project:
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
         monkeypatch.setattr(source, "OVERLAY", root / "overlay")
         monkeypatch.setattr(source, "install", lambda _: 0)
+        monkeypatch.setattr(native_sources, "install", lambda _: None)
         monkeypatch.setattr(training, "train", self._train)
+        monkeypatch.setattr(user_mode, "train", self._train_natively)
         real_build = Kbuild.build
 
         def recording_build(kbuild, fingerprint):
@@ -56,6 +60,10 @@ class Project:
     def _train(self, _):
         self.done.append("training")
         return self.profile
+
+    def _train_natively(self, _):
+        self.done.append("um-training")
+        return b"native " + self.profile
 
     def write(self, name, text):
         path = self.root / name

@@ -18,6 +18,8 @@ def run(args: argparse.Namespace) -> int:
         return command.run(args)
     if args.chart:
         raise PibeError("--chart draws timed overheads; add --native")
+    if any(name.startswith("um-") for name in args.kernel or ()):
+        raise PibeError("QEMU cannot boot User-Mode Linux; add --native, and leave out the um-")
     return _run_counted(args)
 
 

@@ -39,15 +39,15 @@ def patched_names(series: Sequence[Path]) -> set[str]:
     return {os.fsdecode(entry.split(b"\t", 2)[2]) for entry in listing.split(b"\0") if entry}
 
 
-def apply(series: Sequence[Path], files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """Return `files` as they are after the patches."""
+def apply(series: Sequence[Path], files: Mapping[str, bytes], *options: str) -> dict[str, bytes]:
+    """Return `files` as they are after the patches. The options are for "git apply"."""
     with tempfile.TemporaryDirectory() as directory:
         for name, content in files.items():
             copy = Path(directory, name)
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(content)
         for patch in series:
-            _apply(directory, patch)
+            _apply(directory, patch, *options)
         return {name: Path(directory, name).read_bytes() for name in files}
 
 

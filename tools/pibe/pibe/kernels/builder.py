@@ -114,10 +114,11 @@ class _Builder:
         """Return the profile, after training again if the kernel or the workload has changed."""
         profiler = self._workspace.existing_kernel(tree.profiler)
         if tree.user_mode:
-            # Its workload is part of the kernel.
-            profile, train, workload = self._workspace.root / NATIVE_PROFILE, user_mode.train, ""
+            profile, train = self._workspace.root / NATIVE_PROFILE, user_mode.train
+            workload = ""  # It is part of the kernel.
         else:
-            profile, train, workload = self._workspace.profile, training.train, training.fingerprint()
+            profile, train = self._workspace.profile, training.train
+            workload = training.fingerprint()
         stamp = profile.with_name(f".{profile.name}.inputs")
         inputs = _hash(profiler.read_record().fingerprint, workload).encode()
         with self._training:

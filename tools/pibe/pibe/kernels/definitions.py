@@ -107,7 +107,7 @@ KERNELS = {
         _hardened("profile", "CONFIG_PIBE_PROFILE=y", unused=("scripts/pibe/pibe_kbuild/",)),
         _hardened("pibe", optimized=True),
         _hardened("paper", "CONFIG_PIBE_OPTIMIZE=y", "CONFIG_PIBE_POLICY_PAPER=y", optimized=True),
-        _user_mode("baseline", thunks=False, unused=_BASELINE.unused),
+        _user_mode("baseline", thunks=False, unused=(*_OPTIMIZER, "tools/objtool/pibe/")),
         _user_mode("defended", thunks=True, unused=_OPTIMIZER),
         _user_mode("profile", "CONFIG_PIBE_PROFILE=y", thunks=True),
         _user_mode("pibe", "CONFIG_PIBE_SWITCH=y", thunks=True, optimized=True),

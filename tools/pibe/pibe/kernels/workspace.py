@@ -83,5 +83,6 @@ class Workspace:
         kernel = self.kernel(name)
         for path in (kernel.vmlinux, kernel.config):
             if not path.is_file():
-                raise PibeError(f"{path} does not exist; 'pibe bench --kernel NAME' builds it")
+                option = f"--kernel {name}".replace("--kernel um-", "--native --kernel ")
+                raise PibeError(f"{path} does not exist; 'pibe bench {option}' builds it")
         return kernel

@@ -51,6 +51,8 @@ def run(args: argparse.Namespace) -> int:
         raise PibeError("an interval needs --rounds 2 or more")
     if args.suite or args.sites:
         raise PibeError("--suite and --sites are for counts; leave them out with --native")
+    if args.chart and not args.chart.parent.is_dir():
+        raise PibeError(f"{args.chart.parent} is not a directory; create it for the chart")
 
     workspace = Workspace.from_environment()
     x86_names = [name for name in names if name in KERNELS]

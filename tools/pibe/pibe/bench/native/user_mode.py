@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+from pathlib import Path
 
 from pibe.errors import PibeError
 from pibe.kernels.workspace import Kernel
@@ -29,7 +30,7 @@ def _boot(kernel: Kernel) -> str:
             *(str(kernel.vmlinux), "mem=256M", f"uml_dir={scratch}", "stderr=1", "quiet"),
         ]
         try:
-            return run(command, timeout=_TIMEOUT_SECONDS)
+            return run(command, cwd=Path(scratch), timeout=_TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired:
             raise PibeError(f"{kernel.name} did not halt in {_TIMEOUT_SECONDS} seconds") from None
 
