@@ -13,8 +13,11 @@ checkpatch := $(PIBE_BUILD)/checkpatch/checkpatch.pl
 find = $(sort $(shell find $(1) -type f -regextype egrep -regex '.*\.($(2))'))
 bench := tools/pibe/pibe/bench
 bench-sources := $(wildcard $(addprefix $(bench)/,*.[ch] counter/*.[ch] driver/*.[ch]))
-kernel-sources = Kconfig.pibe $(filter-out $(bench-sources), \
-	$(call find,arch include kernel selftests scripts/pibe/objtool $(bench),[chS]))
+hooks := arch/x86/include/asm/pibe.h
+exemptions := arch/x86/pibe/exemptions.h
+kernel-sources = Kconfig.pibe $(bench)/native/um/Kconfig \
+	$(filter-out $(bench-sources) $(hooks) $(exemptions), \
+		$(call find,arch include kernel selftests scripts/pibe/objtool $(bench),[chS]))
 plugin-sources := $(wildcard scripts/pibe/plugin/*.cpp)
 plugin-headers := $(wildcard scripts/pibe/plugin/*.h)
 shell-scripts = .ci/run $(call find,scripts selftests tools,sh)
@@ -22,12 +25,13 @@ shell-scripts = .ci/run $(call find,scripts selftests tools,sh)
 tidy-targets := $(addprefix tidy/,$(plugin-sources))
 lint-targets := ruff mypy checkpatch clang-format shellcheck $(tidy-targets)
 
-.PHONY: help setup demo test lint lit pytest $(lint-targets)
+.PHONY: help setup demo bench-native test lint lit pytest $(lint-targets)
 
 help:
-	@echo 'make demo    build, profile, optimise, verify and compare a small kernel'
-	@echo 'make test    the demo, lint, and every test'
-	@echo 'make lint    style and types only; builds no kernel'
+	@echo 'make demo          build, profile, optimise, verify and compare a small kernel'
+	@echo 'make bench-native  time system calls on this CPU, in User-Mode Linux'
+	@echo 'make test          the demo, lint, and every test'
+	@echo 'make lint          style and types only; builds no kernel'
 	@echo
 	@echo 'Each installs the packages that it lacks, and works in PIBE_BUILD=$(PIBE_BUILD)'
 
@@ -36,6 +40,9 @@ setup:
 
 demo: setup
 	@$(bin)/pibe demo
+
+bench-native: setup
+	@$(bin)/pibe bench --native
 
 # Lint runs under nice, in the time that the demo's links leave idle.
 test:
@@ -66,8 +73,14 @@ $(checkpatch): | setup
 		$(addprefix linux-source-6.12/scripts/,checkpatch.pl const_structs.checkpatch spelling.txt)
 	mv -T $(@D).partial $(@D)
 
+run-checkpatch := nice $(checkpatch) --no-tree --terse --no-summary --show-types --file
+
+# checkpatch takes the hooks' linker script and assembly for C, and expects an
+# X-macro's empty default to use its arguments.
 checkpatch: $(checkpatch)
-	nice $(checkpatch) --no-tree --terse --no-summary --show-types --file $(kernel-sources)
+	$(run-checkpatch) $(kernel-sources)
+	$(run-checkpatch) --ignore MULTISTATEMENT_MACRO_USE_DO_WHILE,SPACING,TRAILING_SEMICOLON $(hooks)
+	$(run-checkpatch) --ignore MACRO_ARG_UNUSED $(exemptions)
 
 clang-format:
 	nice clang-format-22 --dry-run --Werror $(plugin-sources) $(plugin-headers) $(bench-sources)

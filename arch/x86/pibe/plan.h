@@ -36,6 +36,8 @@ struct pibe_plan_entry {
 	u16 weight;
 };
 
+extern const struct pibe_plan_entry __pibe_plan_start[], __pibe_plan_end[];
+
 #define PIBE_MAX_ARMS		1024
 /* A switch with fewer arms than this is a plain chain of compares. */
 #define PIBE_MIN_TREE_ARMS	6

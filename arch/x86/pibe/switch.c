@@ -16,8 +16,6 @@
 #define NR_REGISTERS	16
 #define MAX_ARM_SIZE	(PIBE_RETURN_ARM_SIZE + PIBE_ALL_REGISTERS_SIZE + PIBE_TREE_SIZE)
 
-extern const struct pibe_plan_entry __pibe_plan_start[], __pibe_plan_end[];
-
 static const long poison = PIBE_POISON;
 
 static struct pibe_arm arms[PIBE_MAX_ARMS] __initdata;

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
 import shlex
 import subprocess
@@ -49,14 +48,15 @@ def _resolve(options: dict[str, str], make: list[str]) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    path = os.path.abspath(args.profile)
-    check_fit(read_profile(Path(path)), args.srctree)
+    # If the profile is a symbolic link, later builds follow it afresh.
+    path = args.profile.parent.resolve() / args.profile.name
+    check_fit(read_profile(path), args.srctree)
 
     before = parse_config(args.config.read_text())
     wanted = {
         **dict.fromkeys(_NEEDED, "y"),
         **dict.fromkeys(_UNWANTED, "n"),
-        "CONFIG_PIBE_OPTIMIZE_PROFILE": _quote(path),
+        "CONFIG_PIBE_OPTIMIZE_PROFILE": _quote(str(path)),
     }
     config = _resolve({**before, **wanted}, shlex.split(args.make))
     after = parse_config(config)
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
 
 def add_parser(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     parser = subparsers.add_parser("configure", help="check a profile and name it in .config")
-    parser.add_argument("profile", metavar="PROFILE")
+    parser.add_argument("profile", metavar="PROFILE", type=Path)
     parser.add_argument("--srctree", metavar="DIR", type=Path, required=True)
     parser.add_argument("--config", metavar="FILE", type=Path, required=True)
     parser.add_argument("--make", metavar="COMMAND", required=True)

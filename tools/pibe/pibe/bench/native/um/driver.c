@@ -111,7 +111,7 @@ static void measure(void)
 			best[op] = min(best[op], time_operation(op));
 		best_mix = min(best_mix, time_mix());
 		/* Let RCU and the timers catch up. */
-		msleep(1);
+		msleep(20);
 	}
 
 	for (int op = 0; op < NR_OPERATIONS; op++)
