@@ -64,17 +64,21 @@ def run(workspace, kernel, boot, tmp_path_factory):
     return by_name
 
 
-@pytest.fixture(scope="module")
-def live_text(run):
-    """live_text(NAME, MACHINE, OPTIONS) is the files that LIVE_TEXT leaves there, as text."""
+def files_left_by(run, script):
+    """Return a function of (NAME, MACHINE, OPTIONS) that gives the script's files, as text."""
 
     @cache
     def on_machine(name, machine, options=""):
         cpu, cmdline, _ = MACHINES[machine]
-        result = run(name, LIVE_TEXT, cpu=cpu, cmdline=f"{cmdline} {options}")
+        result = run(name, script, cpu=cpu, cmdline=f"{cmdline} {options}")
         return {path: content.decode() for path, content in result.files.items()}
 
     return on_machine
+
+
+@pytest.fixture(scope="module")
+def live_text(run):
+    return files_left_by(run, LIVE_TEXT)
 
 
 def parse_status(text):

@@ -8,7 +8,7 @@ import pytest
 
 import ktap
 import test_selftests
-from test_selftests import HARDENED, MACHINES, PIBE, parse_status
+from test_selftests import HARDENED, MACHINES, PIBE, files_left_by, parse_status
 
 run = test_selftests.run
 
@@ -39,15 +39,7 @@ SLEEPERS = {
 
 @pytest.fixture(scope="module")
 def live_switches(run):
-    """live_switches(NAME, MACHINE, OPTIONS) is the files that LIVE_SWITCHES leaves, as text."""
-
-    @cache
-    def on_machine(name, machine, options=""):
-        cpu, cmdline, _ = MACHINES[machine]
-        result = run(name, LIVE_SWITCHES, cpu=cpu, cmdline=f"{cmdline} {options}")
-        return {path: content.decode() for path, content in result.files.items()}
-
-    return on_machine
+    return files_left_by(run, LIVE_SWITCHES)
 
 
 @pytest.fixture(scope="module")
