@@ -108,7 +108,7 @@ unsigned Editor::fastPathBytes(Function &F) {
 SmallVector<Site> Editor::splitCallee(CallBase &Call) {
   Function &Callee = *Call.getCalledFunction();
   if (isLastUse(Call) || fastPathBytes(Callee) == bytes(Callee) ||
-      !Rules.mayInlineOnceSplit(Call, fastPathBytes(Callee)))
+      !Rules.maySplitCallee(Call, fastPathBytes(Callee)))
     return {};
 
   SmallVector<Site> Added;
@@ -121,7 +121,6 @@ SmallVector<Site> Editor::splitCallee(CallBase &Call) {
     Added.push_back(*asSite(*ToSlowPath));
   }
   SlowBytes[&Callee] = 0;
-  Rules.forget(Callee);
   noteChange(Callee);
   return Added;
 }

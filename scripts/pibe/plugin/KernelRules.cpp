@@ -2,7 +2,6 @@
 
 #include "KernelRules.h"
 #include "Options.h"
-#include "llvm/Analysis/InlineCost.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/DebugInfoMetadata.h"
@@ -82,13 +81,27 @@ static bool passesKcfiCheck(const CallBase &Call, const Function &Target) {
                                 Type->getOperand(0)) == Check->Inputs.front());
 }
 
+/// A table of functions that take different numbers of words, as of system
+/// calls, is called with the most. The calling convention allows that; kCFI
+/// does not.
+static bool ignoresLastArguments(const CallBase &Call, const Function &Target) {
+  FunctionType *Passed = Call.getFunctionType(),
+               *Taken = Target.getFunctionType();
+  return opts::Policy == Policy::Guarded && !Call.hasOperandBundles() &&
+         !Passed->isVarArg() && !Taken->isVarArg() &&
+         Passed->getReturnType() == Taken->getReturnType() &&
+         all_of(Passed->params(), [](Type *T) { return T->isIntegerTy(64); }) &&
+         Passed->params().take_front(Taken->getNumParams()) == Taken->params();
+}
+
 std::optional<Refusal> KernelRules::refusePromotion(const CallBase &Call,
                                                     Function &Target) const {
   if (isTransient(Target))
     return Refusal{"InitTarget", "it is init or exit text"};
   if (Target.hasExternalWeakLinkage())
     return Refusal{"WeakTarget", "it may not exist"};
-  if (Call.getFunctionType() != Target.getFunctionType() ||
+  if ((Call.getFunctionType() != Target.getFunctionType() &&
+       !ignoresLastArguments(Call, Target)) ||
       Call.getCallingConv() != Target.getCallingConv())
     return Refusal{"WrongType", "it is not of the call's type"};
   if (!passesKcfiCheck(Call, Target))
@@ -125,6 +138,9 @@ static std::optional<Refusal> refuseInstruction(const Instruction &I) {
                     Intrinsic::addressofreturnaddress},
                    Call->getIntrinsicID()))
     return Refusal{"ReturnAddress", "it reads its return or frame address"};
+  if (Call->getIntrinsicID() == Intrinsic::vastart || Call->isMustTailCall() ||
+      Call->hasFnAttr(Attribute::ReturnsTwice))
+    return Refusal{"NotViable", "it uses va_start, musttail or setjmp"};
   if (hasNamedLabel(*Call))
     return Refusal{"NamedLabel", "its assembly defines a named label"};
   return std::nullopt;
@@ -146,8 +162,8 @@ std::optional<Refusal> KernelRules::refuseCallee(Function &Callee) const {
     if (std::optional<Refusal> R = refuseInstruction(I);
         R && !(opts::Policy == Policy::Guarded && isOwnReturnAddress(I)))
       return R;
-  if (InlineResult Viable = isInlineViable(Callee); !Viable.isSuccess())
-    return Refusal{"NotViable", Viable.getFailureReason()};
+  if (any_of(Callee, [](const BasicBlock &B) { return B.hasAddressTaken(); }))
+    return Refusal{"NotViable", "it takes the address of a label"};
   return std::nullopt;
 }
 
@@ -265,12 +281,9 @@ std::optional<Refusal> KernelRules::refuseInlining(CallBase &Call,
   return refuseFrames(Caller, Callee);
 }
 
-bool KernelRules::mayInlineOnceSplit(CallBase &Call, unsigned CalleeBytes) {
-  Function &Callee = *Call.getCalledFunction();
-  std::optional<Refusal> Why = refuseInlining(Call, CalleeBytes);
-  bool CallsItself =
-      Why && StringRef(Why->Name) == "NotViable" && !isNoinline(Call, Callee);
-  return !NoKprobe.contains(&Callee) && (!Why || CallsItself);
+bool KernelRules::maySplitCallee(CallBase &Call, unsigned FastPathBytes) {
+  return !NoKprobe.contains(Call.getCalledFunction()) &&
+         !refuseInlining(Call, FastPathBytes);
 }
 
 /// No call may run while user memory is open, from STAC to CLAC.

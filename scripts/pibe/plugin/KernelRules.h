@@ -40,10 +40,10 @@ public:
   std::optional<Refusal> refuseInlining(llvm::CallBase &Call,
                                         unsigned CalleeBytes);
 
-  /// Whether at most a slow path of the callee stands in the way.
-  bool mayInlineOnceSplit(llvm::CallBase &Call, unsigned CalleeBytes);
+  /// Only if its fast path could then be inlined.
+  bool maySplitCallee(llvm::CallBase &Call, unsigned FastPathBytes);
 
-  /// Call this when \p F has lost code, or is deleted.
+  /// Call this before \p F is deleted.
   void forget(const llvm::Function &F) { Callees.erase(&F); }
 
 private:

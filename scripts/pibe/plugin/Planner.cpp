@@ -34,6 +34,8 @@ static constexpr double ThunkCycles = 70, TailCallCycles = 3;
 static constexpr double ArmBytes = 80, PromotionBytes = 48;
 /// What a call costs beyond the estimate of its callee: it saves registers.
 static constexpr double CallBytes = 24;
+/// Larger functions than this are taken to need registers saved.
+static constexpr unsigned MaxFramelessBytes = 192;
 
 namespace {
 
@@ -53,6 +55,7 @@ private:
   Quote quote(CallBase &Call, Move M);
   Quote quoteInlining(CallBase &Call);
   std::optional<Target> nextTarget(CallBase &Call);
+  bool needsFrame(Function &F) const;
   void offer(CallBase &Call, Move M);
   void offer(ArrayRef<Site> Sites);
   void make(CallBase &Call, Move M);
@@ -75,17 +78,25 @@ private:
 
 /// Such a call becomes a jump, and has no return of its own.
 static bool isSiblingCall(const CallBase &Call) {
-  const Instruction *Next = Call.getNextNode();
-  if (auto *Branch = dyn_cast_or_null<BranchInst>(Next);
-      Branch && Branch->isUnconditional())
-    Next = &*Branch->getSuccessor(0)->getFirstNonPHIIt();
-  auto *Return = dyn_cast_or_null<ReturnInst>(Next);
-  if (!Return || !Call.isTailCall())
-    return false;
-  const Value *Result = Return->getReturnValue();
-  if (Result && Return->getParent() != Call.getParent())
-    Result = Result->DoPHITranslation(Return->getParent(), Call.getParent());
-  return !Result || Result == &Call;
+  // Each promotion and each inlining puts a block between call and return.
+  constexpr unsigned MaxBlocks = 32;
+  SmallPtrSet<const Value *, 4> Results = {&Call};
+  const Instruction *Next = Call.isTailCall() ? Call.getNextNode() : nullptr;
+  for (unsigned Blocks = 0; Next && Blocks < MaxBlocks; ++Blocks) {
+    if (auto *Return = dyn_cast<ReturnInst>(Next))
+      return !Return->getReturnValue() ||
+             Results.contains(Return->getReturnValue());
+    const BasicBlock *From = Next->getParent();
+    const BasicBlock *To =
+        isa<BranchInst>(Next) ? From->getSingleSuccessor() : nullptr;
+    if (!To)
+      break;
+    for (const PHINode &Phi : To->phis())
+      if (Results.contains(Phi.getIncomingValueForBlock(From)))
+        Results.insert(&Phi);
+    Next = &*To->getFirstNonPHIIt();
+  }
+  return false;
 }
 
 std::optional<Target> Planner::nextTarget(CallBase &Call) {
@@ -95,11 +106,23 @@ std::optional<Target> Planner::nextTarget(CallBase &Call) {
   return std::nullopt;
 }
 
+bool Planner::needsFrame(Function &F) const {
+  return E.bytes(F) > MaxFramelessBytes ||
+         any_of(sitesOf(F),
+                [](const Site &S) { return !isSiblingCall(*S.Call); });
+}
+
 Planner::Quote Planner::quoteInlining(CallBase &Call) {
   Function &Callee = *Call.getCalledFunction();
-  double Cycles = isSiblingCall(Call) ? TailCallCycles
-                  : opts::Switches    ? SwitchCycles
-                                      : ThunkCycles;
+  bool IsSibling = isSiblingCall(Call);
+  // A dispatcher needs no frame. It would set up this callee's on all its
+  // paths.
+  if (IsSibling && 2 * getCount(Call).Here < E.entries(*Call.getFunction()) &&
+      needsFrame(Callee))
+    return {};
+  double Cycles = IsSibling        ? TailCallCycles
+                  : opts::Switches ? SwitchCycles
+                                   : ThunkCycles;
   double Bytes = E.isLastUse(Call) ? 0 : copyBytes(Callee) - CallBytes;
   return {getCount(Call).Here * Cycles,
           Bytes - Switched.contains(&Call) * ArmBytes};

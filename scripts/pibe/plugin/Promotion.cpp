@@ -73,7 +73,8 @@ static void guardArguments(CallBase &Direct, Value *Pointer,
     Arg->set(N == 1 ? Guard : B.CreateExtractValue(Guard, I));
 }
 
-static void guard(CallBase &Direct, Value *Pointer) {
+/// Unless \p TypesKnown, any word may be a pointer.
+static void guard(CallBase &Direct, Value *Pointer, bool TypesKnown) {
   Function &Callee = *Direct.getCalledFunction();
   SmallVector<Use *> Guarded;
   for (Use &Arg : Direct.args()) {
@@ -82,7 +83,7 @@ static void guard(CallBase &Direct, Value *Pointer) {
                    !Callee.hasFnAttribute(Attribute::Naked) &&
                    Index < Callee.arg_size() &&
                    Callee.getArg(Index)->use_empty();
-    if (Arg->getType()->isPointerTy() && !Ignored &&
+    if ((Arg->getType()->isPointerTy() || !TypesKnown) && !Ignored &&
         !isa<ConstantPointerNull, UndefValue>(Arg))
       Guarded.push_back(&Arg);
   }
@@ -109,11 +110,25 @@ CallBase &pibe::promoteCall(CallBase &Call, Function &Callee, double Share) {
   Call.moveBefore(Else->getIterator());
 
   // The callee has passed the kCFI check already, at compile time.
-  CallBase *Direct = CallBase::Create(&Call, ArrayRef<OperandBundleDef>(),
-                                      Then->getIterator());
-  Direct->setCalledFunction(&Callee);
+  bool SameType = Call.getFunctionType() == Callee.getFunctionType();
+  CallBase *Direct;
+  if (SameType) {
+    Direct = CallBase::Create(&Call, ArrayRef<OperandBundleDef>(),
+                              Then->getIterator());
+    Direct->setCalledFunction(&Callee);
+  } else {
+    auto *Shorter = CallInst::Create(
+        &Callee,
+        SmallVector<Value *>(Call.arg_begin(),
+                             Call.arg_begin() + Callee.arg_size()),
+        "", Then->getIterator());
+    Shorter->setTailCall(Call.isTailCall());
+    Shorter->setCallingConv(Call.getCallingConv());
+    Shorter->setDebugLoc(Call.getDebugLoc());
+    Direct = Shorter;
+  }
   if (Guarded)
-    guard(*Direct, Pointer);
+    guard(*Direct, Pointer, SameType);
 
   if (!Call.use_empty()) {
     PHINode *Result = PHINode::Create(Call.getType(), 2, "", Join->begin());
