@@ -13,7 +13,7 @@ from pathlib import Path
 from pibe_kbuild.atomic import write_if_changed
 from pibe_kbuild.errors import PibeError
 from pibe_kbuild.fit import check_fit
-from pibe_kbuild.kconfig import parse_config
+from pibe_kbuild.kconfig import format_config, parse_config
 from pibe_kbuild.profile import read_profile
 
 # Each option after those that it depends on, with what to do if Kconfig drops it.
@@ -39,7 +39,7 @@ def _resolve(options: dict[str, str], make: list[str]) -> str:
     """Return the config that Kconfig makes of these options."""
     with tempfile.TemporaryDirectory() as scratch:
         trial = Path(scratch, "config")
-        trial.write_text("".join(f"{name}={value}\n" for name, value in options.items()))
+        trial.write_text(format_config(options))
         command = [*make, "-s", f"KCONFIG_CONFIG={trial}", "olddefconfig"]
         # The open files are make's jobserver.
         if subprocess.run(command, close_fds=False, check=False).returncode:

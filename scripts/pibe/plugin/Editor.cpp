@@ -125,12 +125,17 @@ SmallVector<Site> Editor::splitCallee(CallBase &Call) {
   return Added;
 }
 
-/// In a copy, the place that the callee would have returned to is here.
-static void replaceReturnAddress(CallBase &Intrinsic, const DebugLoc &Where) {
+/// In a copy, the place that the callee would have returned to is here. The
+/// unused operand keeps LLVM from merging the places of different copies.
+static void replaceReturnAddress(CallBase &Intrinsic, const DebugLoc &Where,
+                                 unsigned Copy) {
+  Value *Unique =
+      ConstantInt::get(Type::getInt32Ty(Intrinsic.getContext()), Copy);
   auto *Here = CallInst::Create(
-      InlineAsm::get(FunctionType::get(Intrinsic.getType(), false),
-                     "leaq 0(%rip), $0", "=r", /*hasSideEffects=*/false),
-      "", Intrinsic.getIterator());
+      InlineAsm::get(
+          FunctionType::get(Intrinsic.getType(), Unique->getType(), false),
+          "leaq 0(%rip), $0", "=r,i", /*hasSideEffects=*/false),
+      Unique, "", Intrinsic.getIterator());
   Here->setDebugLoc(Where);
   Here->setDoesNotAccessMemory();
   Here->setDoesNotThrow();
@@ -191,7 +196,7 @@ SmallVector<Site> Editor::inlineCall(CallBase &Call) {
       Inside |= &I == Before;
     }
   for (CallBase *Address : ReturnAddresses)
-    replaceReturnAddress(*Address, Where);
+    replaceReturnAddress(*Address, Where, Done.Inlined);
 
   for (auto [Original, Whole] : Originals)
     setCount(*Original, {Whole.Here * (1 - Share), Whole.Profiled});

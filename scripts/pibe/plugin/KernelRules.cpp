@@ -305,9 +305,23 @@ bool pibe::maySplit(const Function &F) {
          none_of(F, leavesUserMemoryOpen);
 }
 
+/// ASM_CALL_CONSTRAINT reads %rsp, passes it through the assembly and writes it
+/// back. LLVM may part the three, and the value is wrong in any other frame.
+static bool usesStackPointer(const Instruction &I) {
+  auto *Call = dyn_cast<CallBase>(&I);
+  if (auto *Asm =
+          Call ? dyn_cast<InlineAsm>(Call->getCalledOperand()) : nullptr)
+    return Asm->getConstraintString().contains("sp}");
+  return Call && is_contained({Intrinsic::read_register,
+                               Intrinsic::read_volatile_register,
+                               Intrinsic::write_register, Intrinsic::stacksave,
+                               Intrinsic::stackrestore},
+                              Call->getIntrinsicID());
+}
+
 bool pibe::mayMove(const BasicBlock &Block) {
   return !isa<ReturnInst, CallBrInst>(Block.getTerminator()) &&
          none_of(Block, [](const Instruction &I) {
-           return refuseInstruction(I).has_value();
+           return refuseInstruction(I) || usesStackPointer(I);
          });
 }

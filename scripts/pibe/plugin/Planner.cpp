@@ -29,7 +29,7 @@ static cl::opt<bool>
     SplitSlowPaths("pibe-split", cl::init(true),
                    cl::desc("Inline only the fast path of a function"));
 
-static constexpr double ThunkCycles = 70, TailCallCycles = 3;
+static constexpr double ThunkCycles = 70, TailCallCycles = 3, CompareCycles = 1;
 /// An arm of a switch with its table entry; a compare with its guard and call.
 static constexpr double ArmBytes = 80, PromotionBytes = 48;
 /// What a call costs beyond the estimate of its callee: it saves registers.
@@ -118,8 +118,12 @@ Planner::Quote Planner::quoteInlining(CallBase &Call) {
   // A dispatcher needs no frame. It would set up this callee's on all its
   // paths.
   if (IsSibling && 2 * getCount(Call).Here < E.entries(*Call.getFunction()) &&
-      needsFrame(Callee))
+      needsFrame(Callee)) {
+    E.refuse(Call, Callee,
+             {"Dispatcher",
+              "the caller's other tail calls would pay for its frame"});
     return {};
+  }
   double Cycles = IsSibling        ? TailCallCycles
                   : opts::Switches ? SwitchCycles
                                    : ThunkCycles;
@@ -132,7 +136,11 @@ Planner::Quote Planner::quote(CallBase &Call, Move M) {
   switch (M) {
   case Move::Promote:
     if (std::optional<Target> T = nextTarget(Call))
-      return {E.cautiousRuns(Call) * T->Share * ThunkCycles, PromotionBytes};
+      // The other targets pay for the compare. Many even ones want a search
+      // tree.
+      return {E.cautiousRuns(Call) *
+                  (T->Share * ThunkCycles - (1 - T->Share) * CompareCycles),
+              PromotionBytes};
     return {};
   case Move::Switch:
     if (!opts::Switches || Switched.contains(&Call) || Call.doesNotReturn())

@@ -197,7 +197,10 @@ SmallVector<CallBase *> pibe::splitSlowPaths(Function &F, double Entries) {
     if (!Outputs.empty())
       Call = &returnInRegisters(*Call, Outputs.size());
     Slow = Call->getCalledFunction();
+    Slow->removeFnAttr(Attribute::AlwaysInline);
     Slow->addFnAttr(Attribute::NoInline);
+    // In lock text, only the call's own noinline counts.
+    Call->setIsNoInline();
     Slow->setSection(F.getSection());
     Slow->setAlignment(F.getAlign());
     setCount(*Call, Count);
