@@ -4,6 +4,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pibe_kbuild.kconfig import format_config, parse_config
+
 _CONFIGS = Path(__file__).parent.parent / "configs"
 
 TEST_MODULE = "tools/testing/selftests/pibe/module/"
@@ -40,13 +42,9 @@ class Definition:
     """Prefixes of the overlay's files, as installed, that cannot change this kernel."""
 
     def requested_config(self) -> str:
-        lines = [line for name in self.fragments for line in _read_fragment(name)]
-        return "".join(f"{line}\n" for line in (*lines, *self.options))
-
-
-def _read_fragment(name: str) -> list[str]:
-    lines = (_CONFIGS / name).read_text().splitlines()
-    return [line for line in lines if line.startswith(("CONFIG_", "# CONFIG_"))]
+        """Where two fragments name an option, the later one holds."""
+        texts = [*((_CONFIGS / name).read_text() for name in self.fragments), *self.options]
+        return format_config(parse_config("\n".join(texts)))
 
 
 _OPTIMIZER = ("scripts/pibe/plugin/", "scripts/pibe/pibe_kbuild/")
@@ -107,6 +105,11 @@ KERNELS = {
         _hardened("profile", "CONFIG_PIBE_PROFILE=y", unused=("scripts/pibe/pibe_kbuild/",)),
         _hardened("pibe", optimized=True),
         _hardened("paper", "CONFIG_PIBE_OPTIMIZE=y", "CONFIG_PIBE_POLICY_PAPER=y", optimized=True),
+        replace(
+            _hardened("tracing", optimized=True),
+            tree=Tree("tracing"),
+            fragments=(*_HARDENED.fragments, "tracing.config"),
+        ),
         _user_mode("baseline", thunks=False, unused=(*_OPTIMIZER, "tools/objtool/pibe/")),
         _user_mode("defended", thunks=True, unused=_OPTIMIZER),
         _user_mode("profile", "CONFIG_PIBE_PROFILE=y", thunks=True),
