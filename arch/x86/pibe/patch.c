@@ -87,11 +87,11 @@ void __init pibe_patch_text(void)
 						      switched_indirect_thunks(state));
 }
 
-/* The int3 of a probe would recurse, and would hide from pibe_finish_thunk(). */
+/* The handler of a probe's int3 returns through these thunks and switches itself. */
 #ifdef CONFIG_KPROBES
 static int __init pibe_forbid_kprobes(void)
 {
-	return kprobe_add_area_blacklist((unsigned long)pibe_return_thunk,
+	return kprobe_add_area_blacklist((unsigned long)__x86_indirect_thunk_array,
 					 (unsigned long)__pibe_switches_end);
 }
 core_initcall(pibe_forbid_kprobes);
