@@ -25,12 +25,13 @@ shell-scripts = .ci/run $(call find,scripts selftests tools,sh)
 tidy-targets := $(addprefix tidy/,$(plugin-sources))
 lint-targets := ruff mypy checkpatch clang-format shellcheck $(tidy-targets)
 
-.PHONY: help setup demo bench-native test lint lit pytest $(lint-targets)
+.PHONY: help setup demo bench-native test test-tracing lint lit pytest $(lint-targets)
 
 help:
 	@echo 'make demo          build, profile, optimise, verify and compare a small kernel'
 	@echo 'make bench-native  time system calls on this CPU, in User-Mode Linux'
-	@echo 'make test          the demo, lint, and every test'
+	@echo 'make test          the demo, lint, and every test but those of test-tracing'
+	@echo 'make test-tracing  ftrace, kprobes and kCFI, on one more kernel'
 	@echo 'make lint          style and types only; builds no kernel'
 	@echo
 	@echo 'Each installs the packages that it lacks, and works in PIBE_BUILD=$(PIBE_BUILD)'
@@ -48,6 +49,9 @@ bench-native: setup
 test:
 	$(MAKE) -j2 demo lint
 	$(MAKE) lit pytest
+
+test-tracing: setup
+	$(bin)/pytest -m tracing
 
 lit: setup
 	$(bin)/lit -sv scripts/pibe/plugin/test --param build=$(PIBE_BUILD)/lit \

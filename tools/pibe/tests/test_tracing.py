@@ -1,0 +1,465 @@
+# SPDX-License-Identifier: GPL-2.0
+"""An optimised kernel with tracers, kprobes, kCFI and IBT, and without return retpolines.
+
+That kernel needs an object tree of its own, so only "make test-tracing" runs these tests.
+"""
+
+import hashlib
+import json
+import re
+import subprocess
+from collections import Counter
+from typing import NamedTuple
+
+import pytest
+
+import ktap
+import test_selftests
+from pibe.bench import workload
+from pibe.bench.counting import count
+from pibe.bench.image import Image
+from pibe_kbuild.profile import read_profile
+from test_selftests import LIVE_TEXT, MACHINES, PIBE, files_left_by, parse_status, stock_thunk
+from test_switches import LIVE_SWITCHES, switched_sites, symbols
+
+pytestmark = pytest.mark.tracing
+run = test_selftests.run
+
+TRACEFS = "/sys/kernel/tracing"
+SAFE_RET = ["srso", "srso-alias"]
+SRSO_CPU = MACHINES["srso"][0]
+
+KUNIT = """
+insmod /modules/kunit.ko enable=1
+for suite in /modules/pibe*kunit.ko; do
+    dmesg -c >/dev/null
+    insmod $suite
+    dmesg >/out/${suite##*/}
+done
+"""
+
+# The driver checks each of its system calls.
+UNDER_LOAD = """
+cat {pibe}/status >/out/status.txt
+mount -t tracefs tracefs {tracefs}
+cd {tracefs}
+echo 8192 >buffer_size_kb
+(until [ -e /tmp/stop ]; do driver 500 lmbench >/dev/null; done) &
+load=$!
+follow_this_shell() {{
+    echo $$ >set_ftrace_pid
+    echo 1 >options/function-fork
+}}
+{script}
+touch /tmp/stop
+wait $load
+"""
+
+# On each CPU, dd reads and writes CALLS blocks of that CPU's size.
+CALLS = 200
+BLOCK_SIZES = [37, 41]
+COPY = f"""
+copy() {{ taskset -c $1 dd if=/dev/zero of=/dev/null bs=$2 count={CALLS} status=none; }}
+copy 0 {BLOCK_SIZES[0]} &
+copy 1 {BLOCK_SIZES[1]}
+wait $!
+"""
+
+# By the benchmark that calls them: functions that dd calls once a block, and that return its size.
+ONCE_PER_BLOCK = {
+    "read": ["__x64_sys_read", "ksys_read", "vfs_read", "read_zero"],
+    "write": ["__x64_sys_write", "ksys_write", "vfs_write", "write_null"],
+}
+
+CHECKSUM = "seq 5000 | dd bs=100 status=none | md5sum"
+RIGHT_CHECKSUM = hashlib.md5("".join(f"{n + 1}\n" for n in range(5000)).encode()).hexdigest()
+
+
+class Switched(NamedTuple):
+    function: str
+    benchmark: str
+    site: int
+
+
+def output_of(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def count_briefly(kernel, cmdline=""):
+    # Calibrating the APIC timer takes the emulator several times as long as all the rest.
+    options = f"noapictimer {cmdline}"
+    return count(kernel, ["lmbench"], cpu=SRSO_CPU, cmdline=options, divisor=500)["lmbench"]
+
+
+def function_of(location):
+    return re.match(r"\w+", location)[0]
+
+
+@pytest.fixture(scope="module")
+def tracing(kernel):
+    return kernel("tracing")
+
+
+@pytest.fixture(scope="module")
+def selftests(run):
+    on_machine = files_left_by(run, LIVE_SWITCHES + LIVE_TEXT + KUNIT)
+    return lambda machine: on_machine("tracing", machine)
+
+
+@pytest.fixture(scope="module")
+def under_load(boot):
+    """under_load(SCRIPT) runs SCRIPT in tracefs on two busy CPUs, and gives its files as text."""
+
+    def run_script(script, cmdline=""):
+        result = boot(
+            "tracing",
+            UNDER_LOAD.format(pibe=PIBE, tracefs=TRACEFS, script=script),
+            files=workload.guest_programs(),
+            cpu=SRSO_CPU,
+            cpus=2,
+            cmdline=cmdline,
+        ).check()
+        files = {path: content.decode() for path, content in result.files.items()}
+        assert parse_status(files["status.txt"])["return-switches"].startswith("on")
+        return files
+
+    return run_script
+
+
+@pytest.fixture(scope="module")
+def switched(tracing):
+    """A function of ONCE_PER_BLOCK that the counter saw return by a switch, and hit, every time."""
+
+    def is_return(site):
+        bounds = f"--start-address={site}", f"--stop-address={site + 6}"
+        return "<__x86_return_thunk>" in output_of("llvm-objdump", "-d", *bounds, tracing.vmlinux)
+
+    counted, image = count_briefly(tracing), Image(tracing.vmlinux)
+    for benchmark, functions in ONCE_PER_BLOCK.items():
+        counts = counted[benchmark]
+        hits = [
+            site
+            for site, entries in counts.switches.items()
+            if entries == counts.iterations and not counts.thunks[site] and is_return(site)
+        ]
+        for site, (location, _) in zip(hits, image.describe(hits), strict=True):
+            if function_of(location) in functions:
+                return Switched(function_of(location), benchmark, site)
+    pytest.fail(f"none of {ONCE_PER_BLOCK} returns by a switch")
+
+
+@pytest.fixture(scope="module")
+def inlined_by_pibe(tracing, workspace):
+    """Keep the return addresses that lie in a copy of a function that the profile saw called."""
+    calls = {
+        (edge.caller.rpartition(":")[2], edge.callee.rpartition(":")[2])
+        for edge in read_profile(workspace.profile).counts
+    }
+
+    def keep(addresses):
+        assert addresses
+        symbolizer = "llvm-symbolizer", "--output-style=JSON", f"--obj={tracing.vmlinux}"
+        answers = json.loads(output_of(*symbolizer, *(hex(address - 1) for address in addresses)))
+        copies = []
+        for address, answer in zip(addresses, answers, strict=True):
+            *inner, outer = (frame["FunctionName"] for frame in answer["Symbol"])
+            if any((outer, function) in calls for function in inner):
+                copies.append(address)
+        return copies
+
+    return keep
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_returns_are_switched_only_beside_safe_ret(selftests, machine):
+    files = selftests(machine)
+    status = parse_status(files["status.txt"])
+    assert status["return-retpoline"] == "off (not configured)"
+    assert status["retpoline"] == status["lvi"] == "on"
+    assert stock_thunk(files["status.txt"]) == MACHINES[machine][2]
+    ktap.assert_passed(files["switches"])
+
+    returns, calls = switched_sites(files)
+    if machine in SAFE_RET:
+        assert returns > 100
+        assert status["return-switches"] == f"on ({returns} sites)"
+    else:
+        assert returns == 0
+        assert status["return-switches"] == "off (other returns use the RSB)"
+    assert (calls > 0) == (machine != "call-depth")
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_live_text(selftests, machine):
+    ktap.assert_passed(selftests(machine)["without-module"])
+    ktap.assert_passed(selftests(machine)["with-module"])
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_kunit(selftests, machine):
+    logs = [log for path, log in selftests(machine).items() if path.endswith("kunit.ko")]
+    verdicts = [verdict for log in logs for verdict in ktap.verdicts(log)]
+    assert ("pibe_interrupt", "ok") in verdicts
+
+    # These two need a return switch to step through. Where there may be none, they must find none.
+    no_switch = [("steps_never_stop_on_a_last_jump", "SKIP"), ("stubs_are_read_only", "SKIP")]
+    others = [(name, verdict) for name, verdict in verdicts if verdict != "ok"]
+    assert others == ([] if machine in SAFE_RET else no_switch), "\n".join(logs)
+
+
+def test_a_kretprobe_sees_every_switched_return(under_load, switched):
+    # One probe at a time, so that the first reads a return address that nothing has replaced.
+    script = "".join(
+        f"""
+        echo '{probe}' >kprobe_events
+        echo 'comm == "dd"' >events/kprobes/{name}/filter
+        echo 1 >events/kprobes/{name}/enable
+        {COPY}
+        echo 0 >events/kprobes/{name}/enable
+        cat trace >/out/{name}
+        echo >trace
+        """
+        for name, probe in {
+            "entry": f"p:entry {switched.function} caller=$stack0:symbol",
+            "exit": f"r64:exit {switched.function} value=$retval:s64",
+        }.items()
+    )
+    files = under_load(script)
+
+    callers = Counter(re.findall(r" caller=(\S+)", files["entry"]))
+    assert list(callers.values()) == [CALLS * len(BLOCK_SIZES)]
+    (caller,) = callers
+    returns = re.findall(r"\[(\d+)\] .* exit: \((\S+) <- (\S+)\) value=(\S+)", files["exit"])
+    assert Counter(returns) == {
+        (f"{cpu:03}", caller, switched.function, str(size)): CALLS
+        for cpu, size in enumerate(BLOCK_SIZES)
+    }
+
+
+def outermost_calls(graph):
+    """Count the calls at depth 0, by task and function. Each exit must match its entry."""
+    stacks, calls = {}, Counter()
+    for task, event in re.findall(r"^ *\d+\) +(\S+) +\| +(.*)$", graph, re.MULTILINE):
+        stack = stacks.setdefault(task, [])
+        if entry := re.fullmatch(r"(\S+)\(\) \{", event):
+            stack.append(entry[1])
+            continue
+        if leaf := re.fullmatch(r"(\S+)\(\);", event):
+            function = leaf[1]
+        else:
+            function = re.fullmatch(r"\} /\* (\S+) \*/", event)[1]
+            assert stack and stack.pop() == function, f"{task} left {function} out of turn"
+        if not stack:
+            calls[task, function] += 1
+    assert not any(stacks.values()), f"calls never returned: {stacks}"
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("events", "fault"),
+    [
+        (["f() {", "g();"], "never returned"),
+        (["g();", "} /* f */"], "out of turn"),
+        (["f() {", "g() {", "} /* f */", "} /* g */"], "out of turn"),
+    ],
+)
+def test_an_unbalanced_graph_would_not_pass(events, fault):
+    with pytest.raises(AssertionError, match=fault):
+        outermost_calls("".join(f" 0)  dd-7  |  {event}\n" for event in events))
+
+
+def test_the_function_graph_is_balanced(under_load, switched):
+    script = f"""
+    follow_this_shell
+    echo {switched.function} >set_graph_function
+    echo function_graph >current_tracer
+    for option in funcgraph-proc funcgraph-tail nofuncgraph-duration nofuncgraph-irqs; do
+        echo $option >trace_options
+    done
+    {COPY}
+    echo 0 >tracing_on
+    grep ' dd-[0-9]* *|' trace >/out/graph
+
+    # Now every function of every task.
+    echo >set_graph_function
+    echo >set_ftrace_pid
+    echo >trace
+    echo 1 >tracing_on
+    {CHECKSUM} >/out/checksum
+    echo 0 >tracing_on
+    cat per_cpu/cpu*/stats >/out/stats
+    echo nop >current_tracer
+    """
+    files = under_load(script)
+
+    calls = outermost_calls(files["graph"])
+    assert [(function, n) for (_, function), n in calls.items()] == [(switched.function, CALLS)] * 2
+    assert files["checksum"].split()[0] == RIGHT_CHECKSUM
+    assert min(map(int, re.findall(r"^entries: (\d+)", files["stats"], re.MULTILINE))) > 1000
+
+
+def stack_traces(trace):
+    stacks = re.findall(r"<stack trace>\n((?: => .*\n)+)", trace)
+    return [re.findall(r" => (.*)", stack) for stack in stacks]
+
+
+def test_function_stack_traces_reach_the_system_call_entry(under_load, switched):
+    script = f"""
+    follow_this_shell
+    echo {switched.function} >set_ftrace_filter
+    echo function >current_tracer
+    echo 1 >options/func_stack_trace
+    {COPY}
+    echo 0 >tracing_on
+    cat trace >/out/trace
+    """
+    stacks = stack_traces(under_load(script)["trace"])
+
+    assert len(stacks) >= CALLS * len(BLOCK_SIZES)
+    for stack in stacks:
+        assert switched.function in stack
+        assert stack[-2:] == ["do_syscall_64", "entry_SYSCALL_64_after_hwframe"]
+
+
+@pytest.fixture(scope="module")
+def kprobes(tracing, under_load):
+    """The kernel's blacklist, and what tracefs made of a probe at each of some places."""
+    places = "vfs_read", "pibe_return_thunk", "pibe_fenced_return", "__pibe_switches_start+8"
+    places += "__x86_indirect_thunk_r11", "srso_safe_ret"
+    script = "cat /sys/kernel/debug/kprobes/blacklist >/out/blacklist\n"
+    script += "".join(f"echo 'p {place}' >>kprobe_events || true\n" for place in places)
+    script += "cat kprobe_events >/out/accepted"
+    return under_load(script, cmdline="nokaslr")
+
+
+def test_kprobes_in_thunks_and_stubs_are_refused(kprobes):
+    assert [line.split()[1] for line in kprobes["accepted"].splitlines()] == ["vfs_read"]
+
+
+@pytest.mark.parametrize(
+    ("first", "end"),
+    [
+        ("__x86_indirect_thunk_array", "pibe_return_thunk"),
+        ("pibe_return_thunk", "__pibe_thunks_end"),
+        ("__pibe_switches_start", "__pibe_switches_end"),
+    ],
+    ids=["stock-thunks", "thunks", "stubs"],
+)
+def test_thunks_and_stubs_are_on_the_kprobe_blacklist(tracing, kprobes, first, end):
+    """tracefs may refuse any assembly. For register_kprobe() only the blacklist counts."""
+    listed = symbols(tracing)
+    at = dict(listed)
+    exposed = set(range(at[first], at[end]))
+    assert exposed
+    for start, stop in re.findall(r"^0x(\w+)-0x(\w+)", kprobes["blacklist"], re.MULTILINE):
+        exposed -= set(range(max(int(start, 16), at[first]), min(int(stop, 16), at[end])))
+    assert not len(exposed), [name for name, address in listed if address in exposed]
+
+
+def test_a_tracepoint_flips_in_inlined_copies(under_load, inlined_by_pibe):
+    opens = 20
+    script = f"""
+    echo $$ >set_event_pid
+    echo 1 >options/stacktrace
+    echo 1 >options/sym-addr
+    exec 3>tracing_on
+    for state in 0 1 0; do
+        echo 0 >&3
+        echo $state >events/kmem/enable
+        echo >trace
+        echo 1 >&3
+        for _ in {"x " * opens}; do : </dev/null; done
+        echo 0 >&3
+        sed '/^#/d' trace >/out/$((phase += 1))
+    done
+    """
+    files = under_load(script, cmdline="nokaslr")
+
+    assert files["1"] == files["3"] == ""
+    # Each open() takes one buffer for its path, and gives it back.
+    assert len(re.findall(r"kmem_cache_alloc: .* bytes_req=4096 ", files["2"])) == opens
+    assert len(re.findall(r"kmem_cache_free: .* name=names_cache", files["2"])) == opens
+
+    tracepoints = {
+        next(frame for frame in stack if "trace" not in frame) for stack in stack_traces(files["2"])
+    }
+    assert inlined_by_pibe([int(re.search(r"<(\w+)>", frame)[1], 16) for frame in tracepoints])
+
+
+@pytest.mark.parametrize("mode", ["none", "full"])
+def test_a_static_call_flips_in_inlined_copies(under_load, inlined_by_pibe, mode):
+    """cond_resched() is a static call, which preempt=full turns off."""
+    script = f"""
+    echo __cond_resched >set_ftrace_filter
+    echo 1 >options/sym-addr
+    echo function >current_tracer
+    {COPY}
+    driver 500 lmbench >/dev/null
+    echo 0 >tracing_on
+    sed -n 's/.* <-//p' trace | sort -u >/out/callers
+    """
+    files = under_load(script, cmdline=f"nokaslr preempt={mode}")
+    callers = [int(address, 16) for address in re.findall(r"<(\w+)>", files["callers"])]
+
+    if mode == "full":
+        assert files["callers"] == ""
+    else:
+        assert inlined_by_pibe(callers)
+
+
+@pytest.mark.parametrize(
+    ("options", "tracer", "trampoline"),
+    [
+        ("ftrace_filter={}", "function", None),
+        # This one starts before the kernel has chosen its return thunk.
+        ("ftrace_filter={} ftrace=function", "function", None),
+        ("ftrace_filter={}", "function_graph", "return_to_handler"),
+        ("kprobe_event=r,{}", "nop", "arch_rethook_trampoline"),
+    ],
+    ids=["function", "function-from-boot", "function_graph", "kretprobe"],
+)
+def test_tracers_execute_no_bare_branch(
+    tracing, switched, monkeypatch, options, tracer, trampoline
+):
+    start = f"mount -t tracefs tracefs {TRACEFS}\necho {tracer} >{TRACEFS}/current_tracer\n"
+    drive = workload.driver_command
+    monkeypatch.setattr(workload, "driver_command", lambda *arguments: start + drive(*arguments))
+    counted = count_briefly(tracing, options.format(switched.function))
+    image = Image(tracing.vmlinux)
+    bare = sum((counts.bare for counts in counted.values()), Counter())
+    assert image.describe(list(bare)) == []
+
+    counts = counted[switched.benchmark]
+    if trampoline:
+        # The return address is the trampoline's, so the switch misses.
+        assert counts.thunks[switched.site] == counts.switches[switched.site] == counts.iterations
+        entries = image.describe(list(counts.thunks))
+        assert trampoline in {function_of(location) for location, _ in entries}
+    else:
+        # ftrace has generated its trampoline, beyond the kernel's image.
+        assert max(counts.thunks) > dict(symbols(tracing))["_end"]
+        assert counts.switches[switched.site] == counts.iterations
+        assert not counts.thunks[switched.site]
+
+
+def tool_warnings(log):
+    return re.findall(r"^.*(?:warning: objtool|WARNING: modpost).*", log, re.M)
+
+
+def test_the_build_has_no_objtool_or_modpost_warning(tracing):
+    log = tracing.directory / "build.log"
+    if not log.exists():
+        pytest.skip(f"{tracing.directory} was not made by the builder, so it has no log")
+    assert "MODPOST" in log.read_text()
+    assert tool_warnings(log.read_text()) == []
+
+
+@pytest.mark.parametrize(
+    "warning",
+    [
+        "vmlinux.o: warning: objtool: f+0x4: call to g() leaves .noinstr.text section",
+        "WARNING: modpost: vmlinux: section mismatch in reference: f+0x4 -> g",
+    ],
+)
+def test_a_warning_would_not_pass(warning):
+    assert tool_warnings(f"  LD      vmlinux.o\n{warning}\n  MODPOST Module.symvers\n") == [warning]
