@@ -17,6 +17,9 @@ struct pt_regs;
 extern u8 pibe_return_thunk[], pibe_fenced_return[], pibe_thunk_exit[];
 extern u8 pibe_private_return[];
 
+/* From the linker script. */
+extern u8 __static_call_text_start[], __static_call_text_end[];
+
 struct pibe_defences {
 	bool retpoline;
 	bool return_retpoline;
@@ -95,6 +98,7 @@ static inline u8 *pibe_entry_address(enum pibe_entry entry)
 }
 
 struct pibe_route pibe_choose_route(struct pibe_defences on, enum pibe_stock_thunk stock);
+void pibe_thunk_early_code(void);
 void pibe_finish_thunk(struct pt_regs *regs);
 
 #endif /* _ARCH_X86_PIBE_HARDEN_H */

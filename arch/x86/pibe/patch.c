@@ -75,6 +75,9 @@ void __init pibe_patch_text(void)
 	if (state->route.private != PIBE_ENTER_NEVER)
 		poke_jump(pibe_private_return, pibe_entry_address(state->route.private));
 
+	if (cpu_wants_rethunk())
+		pibe_thunk_early_code();
+
 	if (boot_cpu_has(X86_FEATURE_RETPOLINE) && !boot_cpu_has(X86_FEATURE_RETPOLINE_LFENCE))
 		fence_retpolines(&state->retpolines[0], __x86_indirect_thunk_array);
 	if (cpu_feature_enabled(X86_FEATURE_CALL_DEPTH)) {
