@@ -81,8 +81,23 @@ def test_defended_enters_one_thunk_for_each_branch(counted):
     assert figures.residual == pytest.approx(1, abs=0.15)
 
 
-def test_pibe_leaves_fewer_than_half(counted):
-    assert compare(counted("pibe")["lmbench"], counted("baseline")["lmbench"]).residual < 0.5
+def test_pibe_leaves_few_thunks_and_adds_no_instructions(counted):
+    figures = compare(counted("pibe")["lmbench"], counted("baseline")["lmbench"])
+    assert figures.residual < 0.03
+    assert figures.instructions < 1
+
+
+def test_pibe_leaves_few_thunks_in_a_driver_that_it_was_not_trained_on(kernel):
+    pibe, baseline = (
+        count_briefly(kernel(name), ["lmbench-unseen"])["lmbench-unseen"]
+        for name in ("pibe", "baseline")
+    )
+    assert compare(pibe, baseline).residual < 0.03
+
+
+def test_pibe_keeps_to_its_size_budget(kernel):
+    pibe, defended = (Image(kernel(name).vmlinux).text_bytes() for name in ("pibe", "defended"))
+    assert defended < pibe < 1.3 * defended
 
 
 @pytest.fixture

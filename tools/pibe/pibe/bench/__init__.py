@@ -66,7 +66,7 @@ def add_parser(subparsers: Subparsers) -> None:
         "--kernel",
         action="append",
         metavar="NAME",
-        help="defended, profile, pibe or paper; may be repeated (default: "
+        help="defended, profile, pibe, paper or tracing; may be repeated (default: "
         f"{' and '.join(DEFAULT_KERNELS)}); baseline is always measured",
     )
     parser.add_argument(
