@@ -448,8 +448,6 @@ def tool_warnings(log):
 
 def test_the_build_has_no_objtool_or_modpost_warning(tracing):
     log = tracing.directory / "build.log"
-    if not log.exists():
-        pytest.skip(f"{tracing.directory} was not made by the builder, so it has no log")
     assert "MODPOST" in log.read_text()
     assert tool_warnings(log.read_text()) == []
 

@@ -75,6 +75,7 @@ def draw_chart(results: Results) -> bytes:
     """Return an SVG image."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
     from matplotlib.ticker import PercentFormatter
 
     kernels = {_LABELS.get(n, n): o for n, o in results.overheads.items() if n != "baseline"}
@@ -82,7 +83,9 @@ def draw_chart(results: Results) -> bytes:
         "ten loops, geometric mean": [o.loops for o in kernels.values()],
         "shuffled mix, not in training": [o.mix for o in kernels.values()],
     }
-    figure = Figure(figsize=(8, 1.4 + 0.6 * len(kernels)), layout="constrained")
+    # The viewer chooses the font, which may be wider than the one measured here.
+    layout = ConstrainedLayoutEngine(w_pad=0.2)
+    figure = Figure(figsize=(8, 1.4 + 0.6 * len(kernels)), layout=layout)
     axes = figure.subplots()
     for shift, (label, values) in zip((-0.2, 0.2), series.items(), strict=True):
         rows = [row + shift for row in range(len(values))]
