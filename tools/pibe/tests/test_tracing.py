@@ -394,7 +394,8 @@ def test_a_static_call_flips_in_inlined_copies(under_load, inlined_by_pibe, mode
     echo 1 >options/sym-addr
     echo function >current_tracer
     {COPY}
-    driver 500 lmbench >/dev/null
+    # The driver in the background truncates its file in /tmp, which this one would have mapped.
+    unshare -m sh -ec 'mount -t tmpfs tmpfs /tmp; driver 500 lmbench >/dev/null'
     echo 0 >tracing_on
     sed -n 's/.* <-//p' trace | sort -u >/out/callers
     """
