@@ -13,7 +13,7 @@ def install(tree: Path) -> int:
     """Install or upgrade the overlay, and return the number of files that changed."""
     from pibe.installer import layout, transaction
 
-    plan = transaction.install(tree, layout.OVERLAY)
+    plan = transaction.install(tree, layout.overlay_for(tree, layout.OVERLAY))
     for name in plan.kept_edits:
         warn(f"{tree / name} differs from PIBE's version; your edit was kept")
     return len(plan.changes)

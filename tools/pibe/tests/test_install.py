@@ -1,11 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """pibe install, on a small stand-in for a kernel tree."""
 
-import difflib
 import itertools
+import json
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ import pytest
 from pibe.cli import main
 from pibe.errors import PibeError
 from pibe.install import install, remove
-from pibe.installer import layout, manifest
+from pibe.installer import layout
 
 MAKEFILE = "VERSION = 6\nPATCHLEVEL = 12\n" + "".join(f"line {n}\n" for n in range(30))
 STOCK = {
@@ -23,7 +22,8 @@ STOCK = {
     "scripts/link.sh": "ld\n",
     "tools/objtool/Build": "",
 }
-PATCH = "scripts/pibe/patches/6.12/0001.patch"
+TABLE = "scripts/pibe/hooks/6.12/all.toml"
+HOOK = {"file": "Makefile", "after": "line 9", "text": "pibe hook"}
 
 
 def put(root, files):
@@ -37,15 +37,11 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
-def patch_to(files):
+def table_of(**hooks):
     return "".join(
-        f"diff --git a/{name} b/{name}\n"
-        + "".join(
-            difflib.unified_diff(
-                STOCK[name].splitlines(True), text.splitlines(True), f"a/{name}", f"b/{name}"
-            )
-        )
-        for name, text in files.items()
+        f"hook.{name}.{key} = {json.dumps(value)}\n"
+        for name, fields in hooks.items()
+        for key, value in fields.items()
     )
 
 
@@ -86,7 +82,7 @@ def tree(tmp_path):
 @pytest.fixture
 def overlay(tmp_path, monkeypatch):
     root = tmp_path / "overlay"
-    hooks = {"Makefile": MAKEFILE.replace("line 9\n", "line 9\nhook\n"), "scripts/link.sh": "lld\n"}
+    hooks = table_of(nine=HOOK, link={"file": "scripts/link.sh", "replace": "ld", "text": "lld"})
     sources = [
         "Kconfig.pibe",
         "kernel/pibe/a.c",
@@ -98,15 +94,17 @@ def overlay(tmp_path, monkeypatch):
         "selftests/pibe/counts.c",
         "selftests/pibe/run.sh",
     ]
-    put(root, {PATCH: patch_to(hooks)} | {name: f"{name}\n" for name in sources})
+    put(root, {TABLE: hooks} | {name: f"{name}\n" for name in sources})
     (root / "selftests/pibe/run.sh").chmod(0o755)
     monkeypatch.setattr(layout, "OVERLAY", root)
     return root
 
 
 def upgrade(overlay):
-    hooks = {"Makefile": MAKEFILE.replace("line 9\n", "line 9\nhook\n") + "end\n", "Kconfig": "b\n"}
-    put(overlay, {PATCH: patch_to(hooks), "kernel/pibe/a.c": "2\n", "arch/x86/pibe/new.c": "\n"})
+    hooks = table_of(
+        nine=HOOK, end={"file": "Makefile", "text": "end"}, b={"file": "Kconfig", "text": "b"}
+    )
+    put(overlay, {TABLE: hooks, "kernel/pibe/a.c": "2\n", "arch/x86/pibe/new.c": "\n"})
     shutil.rmtree(overlay / "selftests")
 
 
@@ -114,7 +112,7 @@ def test_install_places_files_and_patches(tree, overlay):
     install(tree)
     files = {name for name, (_, content) in snapshot(tree).items() if content is not False}
     assert files - STOCK.keys() == {
-        manifest.NAME,
+        layout.RECORD,
         "Kconfig.pibe",
         "kernel/pibe/a.c",
         "kernel/pibe/b.c",
@@ -123,7 +121,7 @@ def test_install_places_files_and_patches(tree, overlay):
         "tools/testing/selftests/pibe/counts.c",
         "tools/testing/selftests/pibe/run.sh",
     }
-    assert "line 9\nhook\n" in (tree / "Makefile").read_text()
+    assert "line 9\npibe hook\n" in (tree / "Makefile").read_text()
     assert snapshot(tree)["scripts/link.sh"] == (0o100750, b"lld\n")
     assert snapshot(tree)["tools/testing/selftests/pibe/run.sh"][0] == 0o100755
     assert not touched_by(install, tree)
@@ -135,7 +133,7 @@ def test_upgrade_touches_only_what_changed_and_equals_a_fresh_install(tree, over
     upgrade(overlay)
     touched = {str(path.relative_to(tree)) for path in touched_by(install, tree) if path.is_file()}
     patched = {"Makefile", "Kconfig", "scripts/link.sh"}
-    assert touched == patched | {manifest.NAME, "kernel/pibe/a.c", "arch/x86/pibe/new.c"}
+    assert touched == patched | {layout.RECORD, "kernel/pibe/a.c", "arch/x86/pibe/new.c"}
     install(fresh)
     assert snapshot(tree) == snapshot(fresh)
 
@@ -165,15 +163,6 @@ def test_remove_restores_the_tree_after_an_in_tree_build(tree, overlay):
     assert not touched_by(remove, tree)
 
 
-def test_a_surrounding_repository_makes_no_difference(tree, overlay, tmp_path, monkeypatch):
-    subprocess.run(["git", "init", "-q", tmp_path], check=True)
-    put(tmp_path, {".gitattributes": "* text eol=crlf\n"})
-    monkeypatch.setenv("GIT_DIR", str(tmp_path / ".git"))
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    install(tree)
-    assert (tree / "scripts/link.sh").read_bytes() == b"lld\n"
-
-
 def replace_with_link(path):
     path.symlink_to(path.rename(path.with_name("elsewhere")))
 
@@ -183,16 +172,16 @@ def replace_with_link(path):
     [
         (lambda tree: (tree / "Kconfig").unlink(), "not a kernel source tree"),
         (lambda tree: edit(tree / "Makefile", "= 12", "= 1"), r"Linux 6\.1, .*use Linux 6\.12"),
-        (lambda tree: put(tree, {"scripts/link.sh": "x\n"}), "does not apply .*scripts/link.sh"),
+        (lambda tree: put(tree, {"scripts/link.sh": "x\n"}), "hook link does not fit"),
         (lambda tree: (tree / "scripts/link.sh").unlink(), "link.sh is missing"),
         (lambda tree: put(tree, {"Kconfig.pibe": ""}), "Kconfig.pibe exists"),
         (lambda tree: put(tree, {"kernel/pibe/mine.c": ""}), "kernel/pibe exists"),
         (lambda tree: put(tree, {"tools/testing": ""}), "tools/testing exists"),
         (lambda tree: replace_with_link(tree / "kernel"), "kernel is a symbolic link"),
         (lambda tree: replace_with_link(tree / "Makefile"), "Makefile is a symbolic link"),
-        (lambda tree: put(tree, {manifest.NAME: "{"}), "damaged"),
-        (lambda tree: put(tree, {manifest.NAME: '{"format": 2}'}), "newer pibe"),
-        (lambda tree: put(tree, {manifest.NAME: '{"format":1,"added":{"../a":[]}}'}), "inside"),
+        (lambda tree: put(tree, {layout.RECORD: "{"}), "damaged"),
+        (lambda tree: put(tree, {layout.RECORD: '{"format": 3}'}), "newer pibe"),
+        (lambda tree: put(tree, {layout.RECORD: '{"format":1,"added":{"../a":[]}}'}), "inside"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -227,7 +216,7 @@ def test_hooks_return_to_a_file_that_a_kernel_update_replaced(tree, overlay):
 @pytest.mark.parametrize("action", [install, remove])
 def test_edit_to_a_hook_is_refused(tree, overlay, action):
     install(tree)
-    edit(tree / "Makefile", "hook", "my hook")
+    edit(tree / "Makefile", "pibe hook", "my pibe hook")
     assert_refused(action, tree, "Makefile has an edit")
 
 
@@ -304,6 +293,6 @@ def test_ctrl_c_exits_quietly(tree, monkeypatch, capsys):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(layout, "patch_series", interrupt)
+    monkeypatch.setattr(layout, "overlay_for", interrupt)
     assert main(["install", str(tree)]) == 130
     assert capsys.readouterr() == ("", "")

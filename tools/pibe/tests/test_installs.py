@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from entries import DEMO_KERNELS
-from pibe.installer import layout
+from pibe.installer import layout, table
 from pibe.programs import require, run
 
 REPOSITORY = Path(__file__).parents[3]
@@ -69,7 +69,7 @@ def test_a_wheel_carries_every_file_and_the_overlay(tmp_path):
     assert layout.overlay_files(overlay) == layout.overlay_files(REPOSITORY)
     assert layout.overlay_files(layout.OVERLAY) == layout.overlay_files(REPOSITORY)
     assert "scripts/pibe/pibe_kbuild/profile.py" in layout.overlay_files(overlay)
-    assert list(overlay.glob("scripts/pibe/patches/6.12/*.patch"))
+    assert list(overlay.glob("scripts/pibe/hooks/6.12/*.toml"))
     subprocess.run([sys.executable, "-S", "-m", "pibe", "--help"], cwd=site, check=True)
 
 
@@ -107,10 +107,9 @@ def installed(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def stock_tree(workspace, tmp_path_factory):
-    """Only the files that the patches change, which is all that the installer reads."""
+    """Only the files that have hooks, which is all that the installer reads."""
     tree = tmp_path_factory.mktemp("linux")
-    patches = "".join(path.read_text() for path in REPOSITORY.glob("scripts/pibe/patches/6.12/*"))
-    hooked = {line[6:] for line in patches.splitlines() if line.startswith("+++ b/")}
+    hooked = {hook.file for hook in table.load(REPOSITORY.glob("scripts/pibe/hooks/6.12/*")).hooks}
     members = [f"linux-source-6.12/{name}" for name in hooked]
     run(["tar", "--extract", "--strip-components=1", "-f", workspace.tarball, *members], cwd=tree)
     return tree

@@ -9,17 +9,17 @@ import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from pibe.programs import require, run, search_path
+from pibe.installer import edits
+from pibe.installer.layout import RECORD
+from pibe.installer.manifest import Manifest
+from pibe.programs import require, search_path
 from pibe_kbuild.errors import PibeError
 from pibe_kbuild.kconfig import parse_config
 from pibe_kbuild.summary import summarize
-
-PATCHES = sorted(Path(__file__).parents[3].glob("scripts/pibe/patches/6.12/*.patch"))
 
 # What a prepared object directory holds.
 PREPARED = (
@@ -373,9 +373,7 @@ def test_build_in_the_source_tree(prepared, workspace, tmp_path):
 
 
 def test_with_every_option_off_the_build_is_stock(prepared, workspace, tmp_path):
-    hooked = [
-        name for patch in PATCHES for name in re.findall(r"\n\+\+\+ b/(\S+)", patch.read_text())
-    ]
+    hooked = Manifest.load(workspace.source / RECORD).patched
     targets = [
         re.sub(r"\.c$", ".i", name).replace(".lds.S", ".lds").replace(".S", ".o")
         for name in hooked
@@ -403,8 +401,8 @@ def test_with_every_option_off_the_build_is_stock(prepared, workspace, tmp_path)
         return results
 
     patched = build()
-    for patch in reversed(PATCHES):
-        run([require("patch", "patch"), "-R", "-p1", "-i", patch], cwd=source)
+    for name, [version] in hooked.items():
+        (source / name).write_text(edits.undo(name, (source / name).read_text(), version.edits))
     stock = build()
     assert len(targets) >= 7
     for name, expected in stock.items():

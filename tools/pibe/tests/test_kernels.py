@@ -54,6 +54,7 @@ class Project:
         monkeypatch.setattr(source, "install", lambda _: self.uninstalled.clear())
         plan = SimpleNamespace(changes=self.uninstalled)
         monkeypatch.setattr(source, "plan_install", lambda *_: plan)
+        monkeypatch.setattr(source, "overlay_for", lambda *_: None)
         monkeypatch.setattr(native_sources, "install", lambda _: None)
         for name, recipe in PROFILES.items():
             if name == "native.profile":
@@ -154,7 +155,7 @@ def test_llvm_pgo_links_again_with_each_profile_and_without_pibe(project, monkey
         ("scripts/pibe/plugin/Inliner.cpp", {"profile", "training", "pibe"}),
         ("arch/x86/pibe/thunks.S", {"training", *HARDENED}),
         ("selftests/pibe/module/pibe_selftest.c", {"training", *HARDENED}),
-        ("scripts/pibe/patches/6.12/0001.patch", {"baseline", "training", *HARDENED}),
+        ("scripts/pibe/hooks/6.12/x86.toml", {"baseline", "training", *HARDENED}),
     ],
 )
 def test_an_edit_rebuilds_what_it_can_change(project, edited, redone):

@@ -17,7 +17,7 @@ from pibe.bench import comparison
 from pibe.bench.figures import OperationFigures
 from pibe.bench.native import command, model, overheads, sources, user_mode
 from pibe.errors import PibeError
-from pibe.installer import git
+from pibe.installer import table
 from pibe.kernels.workspace import Workspace
 from test_install import assert_refused, edit, snapshot, touched_by
 
@@ -220,9 +220,9 @@ def test_a_missing_kernel_names_the_command_that_builds_it(bench, tmp_path):
 
 @pytest.fixture(scope="module")
 def stock(workspace, tmp_path_factory):
-    """The stock files that the patch changes."""
+    """The stock files that have hooks."""
     root = tmp_path_factory.mktemp("stock")
-    missing = git.patched_names([sources._PATCH])
+    missing = {"Makefile", "Kconfig", *(hook.file for hook in table.load([sources._HOOKS]).hooks)}
     with tarfile.open(workspace.tarball, "r|xz") as tar:
         while missing:
             member = tar.next()
@@ -243,7 +243,7 @@ def ours(tmp_path, monkeypatch):
     """A copy of the benchmark's sources, which the test may edit."""
     root = tmp_path / "native"
     monkeypatch.setattr(sources, "_FILES", shutil.copytree(sources._FILES, root / "um"))
-    monkeypatch.setattr(sources, "_PATCH", shutil.copyfile(sources._PATCH, root / "um.patch"))
+    monkeypatch.setattr(sources, "_HOOKS", shutil.copyfile(sources._HOOKS, root / "um.toml"))
     return root
 
 
@@ -257,21 +257,21 @@ def test_install_hooks_the_benchmark_in_and_a_second_touches_nothing(tree):
 
 def test_changed_sources_give_the_tree_of_a_first_install(stock, tree, ours, tmp_path):
     sources.install(tree)
-    edit(ours / "um.patch", "+= pibe/", "+= other/")
-    patch, _, _ = (ours / "um.patch").read_text().partition("diff --git a/arch/x86/um/setjmp_64.S")
-    (ours / "um.patch").write_text(patch)
+    edit(ours / "um.toml", "+= pibe/", "+= other/")
+    hooks, _, _ = (ours / "um.toml").read_text().partition("[hook.longjmp-include]")
+    (ours / "um.toml").write_text(hooks)
     (ours / "um/training.c").unlink()
 
     touched = {path.name for path in touched_by(sources.install, tree) if path.is_file()}
-    assert touched == {"Kbuild", "setjmp_64.S", "applied.patch"}
+    assert touched == {"Kbuild", "setjmp_64.S", ".pibe-native.json"}
     fresh = shutil.copytree(stock, tmp_path / "fresh")
     sources.install(fresh)
     assert snapshot(tree) == snapshot(fresh)
 
 
-def test_a_patch_that_does_not_apply_changes_nothing(tree):
+def test_a_hook_that_does_not_fit_changes_nothing(tree):
     edit(tree / "arch/x86/um/setjmp_64.S", "jmp *56(%rdi)", "ud2")
-    assert_refused(sources.install, tree, r"um\.patch does not apply.*setjmp_64\.S")
+    assert_refused(sources.install, tree, r"hook longjmp does not fit.*setjmp_64\.S")
 
 
 def test_stray_files_are_not_sources(ours):
@@ -319,7 +319,7 @@ def test_a_failed_profiler_releases_the_tree_that_waits(project):
     ("edited", "redone"),
     [
         ("native/um/driver.c", ALL_STEPS),
-        ("native/um.patch", ALL_STEPS),
+        ("native/um.toml", ALL_STEPS),
         ("overlay/kernel/pibe/status.c", ALL_STEPS),
         ("overlay/scripts/pibe/plugin/Planner.cpp", {"um-profile", "um-training", *TRAINED}),
         ("build/native.profile", TRAINED),

@@ -7,11 +7,13 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from pibe.errors import PibeError
+from pibe.installer import table
 
 # Symbolic links into the repository in an editable install, and real files in a wheel.
 OVERLAY = Path(__file__).parent.parent / "overlay"
 
-_PATCHES = "scripts/pibe/patches"
+HOOKS = "scripts/pibe/hooks"
+RECORD = ".pibe-install.json"
 _SOURCES = (
     "Documentation/pibe.rst",
     "Documentation/pibe/**/*",
@@ -23,7 +25,7 @@ _SOURCES = (
     "scripts/pibe/**/*",
     "selftests/pibe/**/*",
 )
-_LEFT_OUT = re.compile(rf"^{_PATCHES}/|^scripts/pibe/plugin/test/|/__pycache__/|/\.[^/]*/|~$")
+_LEFT_OUT = re.compile(rf"^{HOOKS}/|^scripts/pibe/plugin/test/|/__pycache__/|/\.[^/]*/|~$")
 _MOVED = {
     "scripts/pibe/objtool/": "tools/objtool/pibe/",
     "selftests/pibe/": "tools/testing/selftests/pibe/",
@@ -45,6 +47,25 @@ class File(NamedTuple):
     mode: int
 
 
+class Layer(NamedTuple):
+    """All that one install puts into a tree."""
+
+    files: dict[str, File]
+    table: table.Table
+    record: str = RECORD
+    """The file in the tree that says what was done there."""
+
+
+def overlay_for(tree: Path, overlay: Path) -> Layer:
+    version = kernel_version(tree)
+    line = ".".join(version.split(".")[:2])
+    if not (overlay / HOOKS / line).is_dir():
+        supported = ", ".join(sorted(path.name for path in (overlay / HOOKS).iterdir()))
+        raise PibeError(f"{tree} is Linux {version}, which is not supported; use Linux {supported}")
+    hooks = table.load(sorted((overlay / HOOKS / line).glob("*.toml")))
+    return Layer(overlay_files(overlay), hooks)
+
+
 def overlay_files(overlay: Path) -> dict[str, File]:
     """Return the overlay's files by their names in a kernel tree."""
     files = {}
@@ -64,22 +85,15 @@ def _destination(name: str) -> str:
     return name
 
 
-def patch_series(overlay: Path, tree: Path) -> list[Path]:
-    """Return the patches for the kernel in `tree`, in the order in which they apply."""
-    version = _kernel_version(tree)
-    series = sorted((overlay / _PATCHES / version).glob("*.patch"))
-    if not series:
-        supported = ", ".join(sorted(path.name for path in (overlay / _PATCHES).iterdir()))
-        raise PibeError(f"{tree} is Linux {version}, which is not supported; use Linux {supported}")
-    return series
-
-
-def _kernel_version(tree: Path) -> str:
+def kernel_version(tree: Path) -> str:
+    """Return the version in full, such as 6.12.95 or 7.1.0-rc2."""
     makefile = tree / "Makefile"
     if makefile.is_file() and (tree / "Kconfig").is_file():
-        found = re.search(rb"^VERSION = (\d+)\nPATCHLEVEL = (\d+)$", makefile.read_bytes(), re.M)
-        if found:
-            return b".".join(found.groups()).decode()
+        text = makefile.read_text(encoding="latin-1")
+        fields = dict(reversed(re.findall(r"^([A-Z]+)[ \t]*:?=[ \t]*([^\s#]*)", text, re.M)))
+        if "VERSION" in fields and "PATCHLEVEL" in fields:
+            numbers = (fields.get(name) for name in ("VERSION", "PATCHLEVEL", "SUBLEVEL"))
+            return ".".join(filter(None, numbers)) + str(fields.get("EXTRAVERSION", ""))
     raise PibeError(
         f"{tree} is not a kernel source tree; name the directory with Kconfig and the top Makefile"
     )

@@ -1,24 +1,30 @@
 # SPDX-License-Identifier: GPL-2.0
 """The record, kept in the kernel tree, of what the installer did there."""
 
+import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Self, TypeVar
 
 from pibe.errors import PibeError
+from pibe.installer import edits
+from pibe.installer.edits import Edit
 from pibe_kbuild.atomic import write_if_changed
 
-NAME = ".pibe-install.json"
-_FORMAT = 1
+_FORMAT = 2
 _Version = TypeVar("_Version")
 
 
 class Hooked(NamedTuple):
-    """A stock file without and with the patches."""
+    """A stock file with its hooks."""
 
-    before: bytes
-    after: bytes
+    digest: str
+    edits: tuple[Edit, ...]
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 @dataclass
@@ -37,37 +43,34 @@ class Manifest:
             self.directories | older.directories,
         )
 
-    def save(self, tree: Path) -> None:
+    def save(self, path: Path) -> None:
         if self == Manifest():
-            (tree / NAME).unlink(missing_ok=True)
-            return
+            path.unlink(missing_ok=True)
+        else:
+            write_if_changed(path, self.encode())
+
+    def encode(self) -> bytes:
         document = {
             "format": _FORMAT,
             "added": self.added,
             "directories": sorted(self.directories),
-            # Latin-1 takes any bytes through JSON unchanged.
-            "patched": {
-                name: [[content.decode("latin-1") for content in pair] for pair in versions]
-                for name, versions in self.patched.items()
-            },
+            "patched": self.patched,
         }
-        write_if_changed(tree / NAME, json.dumps(document, indent=1, sort_keys=True).encode())
+        return json.dumps(document, indent=1, sort_keys=True).encode() + b"\n"
 
     @classmethod
-    def load(cls, tree: Path) -> Self:
-        path = tree / NAME
+    def load(cls, path: Path) -> Self:
         if not path.exists():
             return cls()
         try:
             document = json.loads(path.read_bytes())
             if document["format"] > _FORMAT:
                 raise PibeError(f"{path} was written by a newer pibe; upgrade pibe")
+            read_version = _from_copies if document["format"] == 1 else _from_edits
             return cls(
                 {_inside(name): list(digests) for name, digests in document["added"].items()},
                 {
-                    _inside(name): [
-                        Hooked(*(text.encode("latin-1") for text in pair)) for pair in versions
-                    ]
+                    _inside(name): [read_version(*version) for version in versions]
                     for name, versions in document["patched"].items()
                 },
                 set(map(_inside, document["directories"])),
@@ -76,6 +79,15 @@ class Manifest:
             raise PibeError(
                 f"{path} is damaged ({error}); restore it, or use a fresh tree"
             ) from None
+
+
+def _from_edits(file_digest: str, pairs: list[list[str]]) -> Hooked:
+    return Hooked(file_digest, tuple(Edit(*pair) for pair in pairs))
+
+
+def _from_copies(before: str, after: str) -> Hooked:
+    """Format 1 holds the whole file, without and with the hooks."""
+    return Hooked(digest(after.encode("latin-1")), edits.between(before, after))
 
 
 def _inside(name: str) -> str:

@@ -1,40 +1,44 @@
 # SPDX-License-Identifier: GPL-2.0
 """Work out what must change in a tree. Every refusal is here, and nothing here writes."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from pibe.errors import PibeError
-from pibe.installer import git, layout
-from pibe.installer.layout import File
-from pibe.installer.manifest import Hooked, Manifest
+from pibe.installer import edits, hooks, layout
+from pibe.installer.layout import File, Layer
+from pibe.installer.manifest import Hooked, Manifest, digest
+from pibe.installer.table import Feature, Table
+from pibe.installer.tokens import Code
 
 
 @dataclass
 class Plan:
+    record: str
     old: Manifest
     new: Manifest = field(default_factory=Manifest)
     changes: dict[str, File | None] = field(default_factory=dict)  # None deletes the file
     kept_edits: list[str] = field(default_factory=list)
 
 
-def plan_install(tree: Path, overlay: Path) -> Plan:
-    series = layout.patch_series(overlay, tree)
-    files = layout.overlay_files(overlay)
-    plan = Plan(Manifest.load(tree))
-    _plan_directories(plan, tree, files)
-    _plan_added_files(plan, tree, files)
-    _plan_patched_files(plan, tree, series)
+def plan_install(tree: Path, layer: Layer) -> Plan:
+    plan = Plan(layer.record, Manifest.load(tree / layer.record))
+    _plan_directories(plan, tree, layer.files)
+    _plan_added_files(plan, tree, layer.files)
+    try:
+        _plan_patched_files(plan, tree, layer.table)
+    except hooks.Misfit as misfit:
+        raise PibeError(f"{tree} is Linux {layout.kernel_version(tree)}, where {misfit}") from None
     return plan
 
 
 def plan_removal(tree: Path) -> Plan:
-    plan = Plan(Manifest.load(tree))
+    plan = Plan(layout.RECORD, Manifest.load(tree / layout.RECORD))
     if plan.old != Manifest():
         _plan_added_files(plan, tree, {})
-        _plan_patched_files(plan, tree, [])
+        _plan_patched_files(plan, tree, Table())
         _plan_build_products(plan, tree)
     elif (tree / "Kconfig.pibe").exists():
         raise PibeError(f"{tree} has no record of how PIBE was put there; use a fresh tree")
@@ -57,12 +61,12 @@ def _plan_added_files(plan: Plan, tree: Path, files: Mapping[str, File]) -> None
         if current and not known:
             raise _foreign(tree / name)
         if wanted:
-            plan.new.added[name] = [_digest(wanted)]
+            plan.new.added[name] = [digest(wanted.content)]
         if current == wanted:
             continue
-        if not current or _digest(current) in known:
+        if not current or digest(current.content) in known:
             plan.changes[name] = wanted
-        elif wanted and _digest(wanted) in known:
+        elif wanted and digest(wanted.content) in known:
             plan.kept_edits.append(name)
         elif not wanted or current.content != wanted.content:
             raise PibeError(
@@ -70,39 +74,36 @@ def _plan_added_files(plan: Plan, tree: Path, files: Mapping[str, File]) -> None
             )
 
 
-def _plan_patched_files(plan: Plan, tree: Path, series: Sequence[Path]) -> None:
-    names = git.patched_names(series)
-    current = {}
-    for name in sorted(names | plan.old.patched.keys()):
-        if file := _read(tree, name):
-            current[name] = file
-        elif name in names:
+def _plan_patched_files(plan: Plan, tree: Path, table: Table) -> None:
+    @cache
+    def stock(name: str) -> Code:
+        file = _read(tree, name)
+        if not file:
             raise PibeError(f"{tree / name} is missing; use a complete kernel source tree")
+        return Code(name, _without_hooks(tree / name, file.content, plan.old.patched.get(name, [])))
 
-    before = {
-        name: _without_patches(tree / name, file.content, plan.old.patched.get(name, []))
-        for name, file in current.items()
-    }
-    for name, after in git.apply(series, before).items():
-        if name in names:
-            plan.new.patched[name] = [Hooked(before[name], after)]
-        if after != current[name].content:
-            plan.changes[name] = File(after, current[name].mode)
+    def has(feature: Feature) -> bool:
+        code = stock(feature.file)
+        return bool(code.find(feature.has, code.whole))
+
+    wanted = [hook for hook in table.hooks if not hook.only_if or has(hook.only_if)]
+    still_there = {name for name in plan.old.patched if _read(tree, name)}
+    for name in sorted({hook.file for hook in wanted} | still_there):
+        text, made = hooks.apply(stock(name), [hook for hook in wanted if hook.file == name])
+        content = text.encode("latin-1")
+        if made:
+            plan.new.patched[name] = [Hooked(digest(content), made)]
+        if (current := _read(tree, name)) and content != current.content:
+            plan.changes[name] = File(content, current.mode)
 
 
-def _without_patches(path: Path, content: bytes, versions: Sequence[Hooked]) -> bytes:
-    """Take the installed patches out of a file, and keep whatever else was changed in it."""
-    for version in versions:
-        if content in version:
-            return version.before
-    for version in versions:
-        merged = git.merge(content, base=version.after, theirs=version.before)
-        if merged is None:
-            raise PibeError(
-                f"{path} has an edit in or next to PIBE's lines; undo that edit and try again"
-            )
-        content = merged
-    return content
+def _without_hooks(path: Path, content: bytes, versions: Sequence[Hooked]) -> str:
+    """Take the installed hooks out of a file, and keep whatever else was changed in it."""
+    # Latin-1 takes any bytes to text and back.
+    text = content.decode("latin-1")
+    for version in [each for each in versions if each.digest == digest(content)][:1] or versions:
+        text = edits.undo(str(path), text, version.edits)
+    return text
 
 
 def _plan_build_products(plan: Plan, tree: Path) -> None:
@@ -139,10 +140,6 @@ def _read(tree: Path, name: str) -> File | None:
     if not path.is_file():
         raise _foreign(path)
     return File(path.read_bytes(), path.stat().st_mode & 0o7777)
-
-
-def _digest(file: File) -> str:
-    return hashlib.sha256(file.content).hexdigest()
 
 
 def _foreign(path: Path) -> PibeError:

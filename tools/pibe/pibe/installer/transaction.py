@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pibe.errors import PibeError
-from pibe.installer import manifest
+from pibe.installer.layout import Layer
 from pibe.installer.plan import Plan, plan_install, plan_removal
 from pibe_kbuild.atomic import TEMPORARY_GLOB, write_if_changed
 
 
-def install(tree: Path, overlay: Path) -> Plan:
+def install(tree: Path, layer: Layer) -> Plan:
     with _locked(tree):
-        return _commit(tree, plan_install(tree, overlay))
+        return _commit(tree, plan_install(tree, layer))
 
 
 def remove(tree: Path) -> Plan:
@@ -41,10 +41,10 @@ def _commit(tree: Path, plan: Plan) -> Plan:
 
     # The manifest admits both versions of every file for as long as either may be there.
     both = plan.new.union(plan.old)
-    for directory in {(tree / name).parent for name in (manifest.NAME, *both.added, *both.patched)}:
+    for directory in {(tree / name).parent for name in (plan.record, *both.added, *both.patched)}:
         for leftover in directory.glob(TEMPORARY_GLOB):
             leftover.unlink()
-    both.save(tree)
+    both.save(tree / plan.record)
 
     for name, file in plan.changes.items():
         path = tree / name
@@ -59,7 +59,7 @@ def _commit(tree: Path, plan: Plan) -> Plan:
         _remove_empty_directories(tree / name)
         if (tree / name).exists():
             plan.new.directories.add(name)
-    plan.new.save(tree)
+    plan.new.save(tree / plan.record)
     return plan
 
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pibe.bench.native import sources as native_sources
 from pibe.errors import PibeError
 from pibe.install import install
-from pibe.installer.layout import OVERLAY, overlay_files
+from pibe.installer.layout import HOOKS, OVERLAY, overlay_files, overlay_for
 from pibe.installer.plan import plan_install
 from pibe.kernels.definitions import TEST_MODULE, Definition
 from pibe.kernels.locks import Locks
@@ -42,8 +42,8 @@ class Source:
 
     def fingerprint(self, definition: Definition) -> str:
         files = {name: file.content for name, file in overlay_files(OVERLAY).items()}
-        for patch in OVERLAY.glob("scripts/pibe/patches/*/*.patch"):
-            files[str(patch.relative_to(OVERLAY))] = patch.read_bytes()
+        for table in OVERLAY.glob(f"{HOOKS}/*/*.toml"):
+            files[str(table.relative_to(OVERLAY))] = table.read_bytes()
         if definition.tree.user_mode:
             files |= native_sources.read()
         digest = hashlib.sha256(self._tarball_hash.encode())
@@ -80,7 +80,8 @@ class Source:
     def _is_stale(self, matters: Callable[[str], bool]) -> bool:
         if not self._is_unpacked():
             return True
-        return any(map(matters, plan_install(self._workspace.source, OVERLAY).changes))
+        tree = self._workspace.source
+        return any(map(matters, plan_install(tree, overlay_for(tree, OVERLAY)).changes))
 
     def _is_unpacked(self) -> bool:
         if self._stamp.exists():

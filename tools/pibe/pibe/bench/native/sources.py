@@ -3,38 +3,29 @@
 
 from pathlib import Path
 
-from pibe.installer import git
-from pibe_kbuild.atomic import write_if_changed
+from pibe.installer import table, transaction
+from pibe.installer.layout import File, Layer
 
 _FILES = Path(__file__).with_name("um")
-_PATCH = Path(__file__).with_name("um.patch")
+_HOOKS = Path(__file__).with_name("um.toml")
 _DIRECTORY = "arch/um/pibe"
-_APPLIED_PATCH = f"{_DIRECTORY}/applied.patch"
+
+
+def _files() -> dict[str, File]:
+    paths = [path for path in _FILES.glob("[!.]*[!~]") if path.is_file()]
+    return {
+        f"{_DIRECTORY}/{path.name}": File(
+            path.read_bytes(), 0o755 if path.suffix == ".sh" else 0o644
+        )
+        for path in paths
+    }
 
 
 def read() -> dict[str, bytes]:
-    """Return the files by their names in the tree."""
-    paths = [path for path in _FILES.glob("[!.]*[!~]") if path.is_file()]
-    files = {f"{_DIRECTORY}/{path.name}": path.read_bytes() for path in paths}
-    return {**files, _APPLIED_PATCH: _PATCH.read_bytes()}
-
-
-def _patch_stock_files(tree: Path) -> dict[str, bytes]:
-    """Return them with this patch in place of the one that was applied before."""
-    applied = [tree / _APPLIED_PATCH] if (tree / _APPLIED_PATCH).exists() else []
-    found = {name: (tree / name).read_bytes() for name in git.patched_names([*applied, _PATCH])}
-    return git.apply([_PATCH], git.apply(applied, found, "--reverse"))
+    """Return by name all that the benchmark's kernels depend on."""
+    files = {name: file.content for name, file in _files().items()}
+    return {**files, _HOOKS.name: _HOOKS.read_bytes()}
 
 
 def install(tree: Path) -> None:
-    """Files that are current keep their times, and a patch that does not apply changes none."""
-    files = read()
-    patched = _patch_stock_files(tree)
-
-    directory = tree / _DIRECTORY
-    directory.mkdir(exist_ok=True)
-    for name, content in (files | patched).items():
-        write_if_changed(tree / name, content)
-    for obsolete in set(directory.iterdir()) - {tree / name for name in files}:
-        obsolete.unlink()
-    (directory / "objtool.sh").chmod(0o755)
+    transaction.install(tree, Layer(_files(), table.load([_HOOKS]), ".pibe-native.json"))
