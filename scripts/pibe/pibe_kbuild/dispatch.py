@@ -4,13 +4,17 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import importlib
 import os
 import signal
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from pibe_kbuild.errors import PibeError
+from pibe_kbuild.streams import finish_output, standard_streams
+
+_OUT_OF_MEMORY = "out of memory; free some, or raise the limit of this process"
 
 
 def printable(text: str) -> str:
@@ -27,6 +31,8 @@ def tell(message: str) -> None:
 
 
 def describe(error: PibeError | OSError) -> str:
+    if isinstance(error, OSError) and error.errno == errno.ENOMEM:
+        return _OUT_OF_MEMORY
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}; check that path and its permissions"
     return str(error)
@@ -44,20 +50,57 @@ def add_subcommands(parser: argparse.ArgumentParser, modules: Iterable[str]) -> 
 
 
 def dispatch(
-    parser: argparse.ArgumentParser, modules: Iterable[str], argv: Sequence[str] | None
+    parser: argparse.ArgumentParser,
+    modules: Iterable[str],
+    argv: Sequence[str] | None,
+    error_status: int = 1,
 ) -> int:
-    try:
+    def subcommand() -> int:
         add_subcommands(parser, modules)
         args = parser.parse_args(argv)
         status: int = args.run(args)
-        sys.stdout.flush()
         return status
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    except BrokenPipeError:
-        # Python flushes standard output once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
-    except (PibeError, OSError) as error:
-        tell(f"error: {describe(error)}")
-        return 1
+
+    return run_command(subcommand, error_status)
+
+
+def run_command(command: Callable[[], int], error_status: int = 1) -> int:
+    """Return the command's status only if it ran to its end and all its output was written."""
+    with standard_streams():
+        try:
+            try:
+                return command()
+            finally:
+                finish_output()
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
+        except BrokenPipeError:
+            return 128 + signal.SIGPIPE
+        except MemoryError:
+            # Nothing may be allocated until the exception has let go of the command's data.
+            message = _OUT_OF_MEMORY
+        except (PibeError, OSError) as error:
+            message = describe(error)
+        except ImportError as error:
+            message = _describe_import(error)
+        except Exception as error:
+            message = _describe_unexpected(error)
+        tell(f"error: {message}")
+        return error_status
+
+
+def _describe_import(error: ImportError) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return f"this needs the Python package {error.name}; install pibe with pip"
+    # numpy wraps the loader's line in a page of advice.
+    while isinstance(error.__context__, ImportError):
+        error = error.__context__
+    cause = " ".join(str(error).split())
+    return f"cannot load a library: {cause}; allow more memory, or install pibe again"
+
+
+def _describe_unexpected(error: Exception) -> str:
+    if os.environ.get("PIBE_TRACEBACK"):
+        sys.excepthook(type(error), error, error.__traceback__)
+    cause = " ".join(f"{type(error).__name__}: {error}".split())
+    return f"unexpected {cause}; unless memory ran out, report what PIBE_TRACEBACK=1 shows"

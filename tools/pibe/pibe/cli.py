@@ -3,13 +3,16 @@
 
 import argparse
 import os
+import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeAlias
 
 from pibe import __version__
 from pibe.interruption import interruptible
+from pibe.isolation import isolated
 from pibe.usage import add_examples
-from pibe_kbuild.dispatch import add_subcommands, dispatch, tell
+from pibe_kbuild.dispatch import add_subcommands, dispatch, run_command
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -34,6 +37,9 @@ SUBCOMMANDS = (
     "pibe.completion",
 )
 
+# For "pibe verify", 1 is the verdict "not protected". Its errors get that of "cannot tell".
+VERIFY_ERROR = 3
+
 _EXAMPLES = {
     "pibe install ~/linux": "put PIBE into a kernel tree",
     "pibe record -o web.profile -- sleep 60": "profile the running kernel for a minute",
@@ -45,6 +51,7 @@ _EXAMPLES = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Without `argv`, this is the whole process, and may fork."""
     parser = argparse.ArgumentParser(
         prog="pibe", description="Profile, optimise and harden a Linux kernel."
     )
@@ -56,9 +63,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         add_subcommands(parser, SUBCOMMANDS)
         argcomplete.autocomplete(parser, always_complete_options=False)
-    try:
-        with interruptible():
-            return dispatch(parser, SUBCOMMANDS, argv)
-    except ModuleNotFoundError as error:
-        tell(f"error: this needs the Python package {error.name}; install pibe with pip")
-        return 1
+    # No job here gains from OpenBLAS's thread and buffer for each CPU, and it raises SIGINT if
+    # it cannot have them. putenv() leaves os.environ, which a recorded workload gets, as it is.
+    os.putenv("OPENBLAS_NUM_THREADS", "1")
+
+    is_verify = (sys.argv[1:] if argv is None else list(argv))[:1] == ["verify"]
+    command = partial(dispatch, parser, SUBCOMMANDS, argv, VERIFY_ERROR if is_verify else 1)
+    with interruptible():
+        if is_verify and argv is None:
+            return run_command(partial(isolated, command), VERIFY_ERROR)
+        return command()

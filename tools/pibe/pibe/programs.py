@@ -3,6 +3,7 @@
 
 import os
 import shutil
+import signal
 from collections.abc import Sequence
 from pathlib import Path
 from subprocess import PIPE, Popen
@@ -26,6 +27,13 @@ def require(program: str, package: str) -> str:
     return path
 
 
+def describe_end(status: int) -> str:
+    """`status` is negative for a signal, as subprocess gives it."""
+    if status == -signal.SIGKILL:
+        return "was killed, as happens when memory runs out"
+    return f"died of signal {-status}" if status < 0 else f"failed with status {status}"
+
+
 def run(
     command: Sequence[str | Path],
     *,
@@ -39,5 +47,5 @@ def run(
         output, complaint = child.communicate(stdin, timeout)
     if child.returncode:
         cause = complaint.strip() or "no message"
-        raise PibeError(f"{Path(command[0]).name} failed with status {child.returncode}: {cause}")
+        raise PibeError(f"{Path(command[0]).name} {describe_end(child.returncode)}: {cause}")
     return output

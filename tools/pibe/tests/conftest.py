@@ -40,6 +40,16 @@ def pytest_collection_modifyitems(items):
             item.add_marker("full")
 
 
+@pytest.fixture(autouse=True)
+def bugs_are_raised(monkeypatch):
+    """Or a test that expects a refusal would take a crash for one."""
+
+    def reraise(error):
+        raise error
+
+    monkeypatch.setattr("pibe_kbuild.dispatch._describe_unexpected", reraise)
+
+
 @pytest.fixture(scope="session")
 def workspace():
     return Workspace.from_environment()

@@ -2,18 +2,17 @@
 """python -m pibe.kernels NAME...: build these kernels, and do nothing else."""
 
 import argparse
-import signal
 import sys
 
-from pibe.errors import PibeError
 from pibe.interruption import interruptible
 from pibe.kernels.builder import build
 from pibe.kernels.definitions import KERNELS
 from pibe.kernels.workspace import Workspace
 from pibe.progress import Steps
+from pibe_kbuild.dispatch import run_command
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m pibe.kernels",
         description="Build the kernels that are missing or stale, under $PIBE_BUILD (default: "
@@ -26,14 +25,10 @@ def main() -> None:
         help="use the profiles that exist as they are, and leave their kernels alone",
     )
     args = parser.parse_args()
-    try:
-        with interruptible(), Steps() as steps:
-            build(args.names, Workspace.from_environment(), steps, keep_profiles=args.keep_profiles)
-    except PibeError as error:
-        sys.exit(f"pibe: {error}")
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
+    with interruptible(), Steps() as steps:
+        build(args.names, Workspace.from_environment(), steps, keep_profiles=args.keep_profiles)
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(run_command(main))

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pibe import output
 from pibe.bench import training, workload
 from pibe.bench.apps import packages, session
-from pibe.errors import PibeError
 from pibe.kernels.builder import obtain
 from pibe.kernels.workspace import Kernel, Workspace
 from pibe.progress import Steps
+from pibe_kbuild.dispatch import run_command
 
 _KERNEL = "defconfig-profile"
 
@@ -124,7 +124,7 @@ def train(kernel: Kernel) -> bytes:
     return training.merged(workload.run_workload(kernel, script, files=files).files)
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m pibe.bench.apps.general",
         description=f"Build {_KERNEL} under $PIBE_BUILD (default: build), and record the "
@@ -133,16 +133,14 @@ def main() -> None:
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="gzip if FILE.gz")
     parser.add_argument("--no-build", action="store_true", help="use the kernel as it is")
     args = parser.parse_args()
-    try:
-        output.check_writable(args.output)
-        with Steps() as steps:
-            workspace = Workspace.from_environment()
-            kernel = obtain([_KERNEL], workspace, steps, as_they_are=args.no_build)[_KERNEL]
-            with steps.step(f"Training on {_KERNEL}"):
-                output.write(args.output, train(kernel))
-    except PibeError as error:
-        sys.exit(f"pibe: {error}")
+    output.check_writable(args.output)
+    with Steps() as steps:
+        workspace = Workspace.from_environment()
+        kernel = obtain([_KERNEL], workspace, steps, as_they_are=args.no_build)[_KERNEL]
+        with steps.step(f"Training on {_KERNEL}"):
+            output.write(args.output, train(kernel))
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(run_command(main))
