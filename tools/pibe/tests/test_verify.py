@@ -211,7 +211,8 @@ def test_what_is_planted_in_a_vmlinux_is_found(verify, kernel, tmp_path):
         content[start : start + len(code)] = code
 
     def replace_a_return(name, code):
-        site = min(s for s in patches.return_sites(vmlinux) if s >= vmlinux.address_of(name))
+        returns = patches.sites(vmlinux, ".return_sites")
+        site = min(s for s in returns if s >= vmlinux.address_of(name))
         # A prefix or a condition takes one more byte.
         plant(site, code.ljust(5 if vmlinux.read(site, 1) == b"\xe9" else 6, b"\xcc"))
 

@@ -133,7 +133,7 @@ class Code:
             original = [i for i in listing[index : index + len(extent)] if i.address in extent]
             choices = original + [
                 instruction
-                for _, code in alternatives[address]
+                for _, code, _ in alternatives[address]
                 for instruction in self._decode(
                     function, range(code.start + function.bias, code.stop + function.bias)
                 )

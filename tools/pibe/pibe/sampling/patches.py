@@ -18,15 +18,17 @@ _JUMP_LABEL = np.dtype([("site", "<i4"), ("target", "<i4"), ("key", "<i8")])
 class Alternative(NamedTuple):
     size: int
     replacement: range
+    condition: int
+    """The CPU feature that selects it, with its flags in the upper 16 bits."""
 
 
 def alternatives(binary: Binary) -> dict[int, list[Alternative]]:
     """Return what may replace the code that starts at each address."""
     found = defaultdict(list)
-    for site, start, _, size, new_size in _rows(
+    for site, start, condition, size, new_size in _rows(
         binary, binary.section(".altinstructions"), _ALTERNATIVE
     ):
-        found[site].append(Alternative(size, range(start, start + new_size)))
+        found[site].append(Alternative(size, range(start, start + new_size), condition))
     return dict(found)
 
 
@@ -38,10 +40,10 @@ def jump_labels(binary: Binary) -> dict[int, int]:
     return {site: target for site, target, _ in _rows(binary, table, _JUMP_LABEL)}
 
 
-def return_sites(binary: Binary) -> set[int]:
-    """Return the jumps to the return thunk that the kernel will patch."""
-    table = binary.section(".return_sites")
-    distances = np.frombuffer(binary.content_of(".return_sites"), "<i4").tolist()
+def sites(binary: Binary, section: str) -> set[int]:
+    """Return the branches that .return_sites or .retpoline_sites tells the kernel to patch."""
+    table = binary.section(section)
+    distances = np.frombuffer(binary.content_of(section), "<i4").tolist()
     return {_follow(binary, *row) for row in zip(table[::4], distances, strict=True)}
 
 

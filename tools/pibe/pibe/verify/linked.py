@@ -57,7 +57,7 @@ def check_code(binary: Binary, findings: Findings) -> None:
 class _Rules:
     def __init__(self, binary: Binary) -> None:
         self._binary = binary
-        self._return_sites = patches.return_sites(binary)
+        self._return_sites = patches.sites(binary, ".return_sites")
         self.thunks = {
             symbols[0].address: name
             for name, symbols in binary.symbols.items()
@@ -112,7 +112,7 @@ class _Rules:
         """Where each byte of an alternative, or of the code that one replaces, runs."""
         homes: dict[int, int] = {}
         for site, alternatives in patches.alternatives(self._binary).items():
-            for size, replacement in alternatives:
+            for size, replacement, _ in alternatives:
                 homes |= {address: address for address in range(site, site + size)}
                 homes |= {address: site + address - replacement.start for address in replacement}
         return homes
