@@ -4,20 +4,19 @@
 from __future__ import annotations
 
 import codecs
-import gzip
 import io
-import zlib
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from pibe_kbuild.errors import PibeError, ProfileError
+from pibe_kbuild.gzipped import GZIP_MAGIC, unpacked
 
 MAX_BYTES = 256 * 2**20
 MAX_LINES = 5_000_000
-GZIP_MAGIC = b"\x1f\x8b"
 
 RECORD = "record one with 'pibe record -o FILE -- COMMAND'"
 COPY_AGAIN = "copy or record the profile again"
+_SHORTEN = "leave out the profile's coldest edges, or use 'pibe merge' if you used cat"
 
 
 def read_file(path: Path) -> bytes:
@@ -32,8 +31,8 @@ def read_file(path: Path) -> bytes:
         raise PibeError(f"{path}: {error.strerror}; name a file that you can read") from None
 
 
-def read_stream(stream: BinaryIO | gzip.GzipFile) -> bytes:
-    """Stop just past the limit, where plain_text() refuses what was read."""
+def read_stream(stream: IO[bytes]) -> bytes:
+    """Stop just past the limit, where check_size() refuses what was read."""
     # One read of the limit's size would map fresh pages for every file.
     content = io.BytesIO()
     while content.tell() <= MAX_BYTES and (chunk := stream.read(2**18)):
@@ -44,7 +43,7 @@ def read_stream(stream: BinaryIO | gzip.GzipFile) -> bytes:
 def plain_text(content: bytes, path: str) -> bytes:
     """Return valid UTF-8 with no byte order mark, in which only \\n ends a line."""
     if content.startswith(GZIP_MAGIC) and len(content) <= MAX_BYTES:
-        content = _decompress(content, path)
+        content = read_stream(unpacked(io.BytesIO(content), path))
     check_size(content, path)
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -57,22 +56,16 @@ def plain_text(content: bytes, path: str) -> bytes:
     return content
 
 
-def check_size(text: bytes, path: str) -> None:
+def check_size(text: bytes, path: str, remedy: str = _SHORTEN) -> None:
+    def too_large(line: int, limit: str) -> ProfileError:
+        return ProfileError(path, line, f"the text is larger than the limit of {limit}", remedy)
+
     if len(text) > MAX_BYTES:
-        raise _too_large(path, _line_at(text, MAX_BYTES), f"{MAX_BYTES >> 20} MiB")
+        raise too_large(_line_at(text, MAX_BYTES), f"{MAX_BYTES >> 20} MiB")
     if len(text) > MAX_LINES:  # or else there is no need to count
         lines = text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
         if lines > MAX_LINES:
-            raise _too_large(path, MAX_LINES + 1, f"{MAX_LINES:,} lines")
-
-
-def _decompress(content: bytes, path: str) -> bytes:
-    try:
-        return read_stream(gzip.GzipFile(fileobj=io.BytesIO(content)))
-    except EOFError:
-        raise PibeError(f"{path}: the gzip data is cut off; {COPY_AGAIN}") from None
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise PibeError(f"{path}: the gzip data is damaged ({error}); {COPY_AGAIN}") from None
+            raise too_large(MAX_LINES + 1, f"{MAX_LINES:,} lines")
 
 
 def _check_is_text(content: bytes, path: str) -> None:
@@ -90,9 +83,3 @@ def _check_is_text(content: bytes, path: str) -> None:
 
 def _line_at(content: bytes, offset: int) -> int:
     return content.count(b"\n", 0, offset) + 1
-
-
-def _too_large(path: str, line: int, limit: str) -> ProfileError:
-    cause = f"the profile's text is larger than the limit of {limit}"
-    remedy = "leave out the coldest edges, or use 'pibe merge' if you used cat"
-    return ProfileError(path, line, cause, remedy)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pibe.errors import PibeError
 from pibe_kbuild.atomic import write_atomically
-from pibe_kbuild.profile_file import GZIP_MAGIC
+from pibe_kbuild.gzipped import GZIP_MAGIC
 
 STDOUT = "-"
 

@@ -20,8 +20,9 @@ from pibe.cli import main
 from pibe.errors import PibeError
 from pibe.programs import require, run
 from pibe.sampling import brstack as brstack_module
-from pibe.sampling import kernel_samples, perf_text, sources
+from pibe.sampling import kernel_samples, perf_text
 from pibe.sampling.binary import Binary
+from pibe.sampling.streams import MAX_LINE
 from pibe_kbuild.profile import Edge, parse_profile
 from tiny_kernel import brstack
 
@@ -230,7 +231,7 @@ def test_damaged_text_gives_a_result_or_an_error(windows, samples_text, data):
         (lambda text: text.replace("/0xf", "/0xg", 1), "in:1: a branch record"),
         (lambda text: text.encode("utf-16"), "neither perf.data nor UTF-8"),
         (lambda text: gzip.compress(text.encode())[:-9], "the gzip data is cut off"),
-        (lambda text: text + "x" * (sources.MAX_LINE + 1), "in:3: the line is longer"),
+        (lambda text: text + "x" * (MAX_LINE + 1), "in:3: the line is longer"),
         (lambda text: Path("absent"), "absent: No such file"),
         (lambda text: Path(), "this is a directory"),
     ],

@@ -20,6 +20,7 @@ from pibe.inputs import read_input
 from pibe.kernels.definitions import NATIVE_PROFILE
 from pibe.kernels.workspace import Workspace
 from pibe.progress import Steps
+from pibe_kbuild.profile_file import check_size, read_stream
 
 # The kernel that each scenario describes.
 _KERNELS = {"defended": "defended", "pibe": "pibe", "pibe_at_best": "pibe"}
@@ -50,8 +51,11 @@ def _training_length() -> int:
 
 def read_timed(path: Path) -> dict[str, Timed]:
     """Training runs each loop equally often, and the mix has the same operations shuffled."""
+    with path.open("rb") as file:
+        content = read_stream(file)
+    check_size(content, str(path), "name what 'pibe bench --native --json' printed")
     try:
-        results = json.loads(path.read_bytes())
+        results = json.loads(content)
         loops = dict(results["baseline_ticks"])
         mix, total = loops.pop(MIX), sum(loops.values())
         weighted = {

@@ -18,6 +18,8 @@ from pibe_kbuild.dispatch import tell, warn
 from pibe_kbuild.profile import Profile, format_profile, warn_if_dropped
 from pibe_kbuild.profile_file import check_size
 
+_LIST_FORM = "list one [WEIGHT,]FILE a line"
+
 
 class Input(NamedTuple):
     name: str
@@ -37,11 +39,12 @@ def _listed_inputs(list_name: str) -> Iterator[Input]:
     shown = inputs.display_name(list_name)
     if list_name != inputs.STDIN and not Path(list_name).exists():
         raise PibeError(f"{shown}: no such list of profiles; check the path")
-    content = inputs.read_bytes(list_name).removeprefix(codecs.BOM_UTF8)
-    for number, raw_line in enumerate(content.splitlines(), 1):
+    content = inputs.read_bytes(list_name)
+    check_size(content, shown, _LIST_FORM)
+    for number, raw_line in enumerate(content.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
         line = os.fsdecode(raw_line).strip()
         if "\0" in line:
-            raise PibeError(f"{shown}:{number}: this is not text; list one [WEIGHT,]FILE a line")
+            raise PibeError(f"{shown}:{number}: this is not text; {_LIST_FORM}")
         if line and not line.startswith("#"):
             try:
                 yield _weighted_input(line) if "," in line else Input(line)
