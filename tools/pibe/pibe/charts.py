@@ -45,6 +45,8 @@ def check_chart_path(path: Path | None) -> None:
         raise PibeError(f"{path.parent} is not a directory; create it for the chart")
     if path.is_dir():
         raise PibeError(f"{path} is a directory; give --chart the name of a file")
+    if path.suffix not in ("", ".svg", ".png"):
+        raise PibeError(f"a chart cannot be a {path.suffix} file; end the name in .svg or .png")
 
 
 def write_chart(path: Path, panels: Sequence[Panel]) -> None:

@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-from pibe import inputs, output
+from pibe import formats, inputs, output
 from pibe.cli import Subparsers
 from pibe.counters import Counters, Sampler, add_debugfs_option
 from pibe.errors import PibeError
@@ -61,8 +61,10 @@ def _report(profile: Profile, unit: str, destination: str) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    output.check_writable(args.output)
-    for_llvm = args.format == "llvm" if args.format else args.output.endswith(llvm_sample.SUFFIX)
+    is_named_for_llvm = formats.named_by(args.output) == formats.LLVM
+    for_llvm = args.format == "llvm" if args.format else is_named_for_llvm
+    written = formats.LLVM if for_llvm else formats.PROFILE
+    output.check_writable(args.output, written, made_from=args.file)
     if args.file:
         if not for_llvm:
             raise PibeError(f"{args.file} is saved already; give --format llvm to translate it")

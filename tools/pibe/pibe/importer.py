@@ -26,10 +26,8 @@ def run(args: argparse.Namespace) -> int:
 
     # Records come by the million and form no cycles, so looking for those seldom pays.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    output.check_writable(args.output)
+    output.check_writable(args.output, made_from=args.file)
     if args.file != inputs.STDIN:
-        if Path(args.file).resolve() == Path(args.output).resolve():
-            raise PibeError(f"{args.output} holds the samples; give -o another file")
         with spinner(export.RESOLVING):
             profile = sources.resolve_file(Path(args.file), args.vmlinux, args.modules)
     elif sys.stdin is None or sys.stdin.isatty():

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from pibe import formats, inputs
 from pibe.errors import PibeError
 from pibe_kbuild.atomic import write_atomically
 from pibe_kbuild.gzipped import GZIP_MAGIC
@@ -14,13 +15,18 @@ from pibe_kbuild.gzipped import GZIP_MAGIC
 STDOUT = "-"
 
 
-def check_writable(output: str) -> None:
-    """Fail now if write() would fail later, and leave nothing behind."""
+def check_writable(
+    output: str, written: formats.Format = formats.PROFILE, *, made_from: str | None = None
+) -> None:
+    """Fail now if write() would fail later, or would replace `made_from`. Leave nothing behind."""
     if output == STDOUT:
         return
     path = Path(output)
     if output.endswith("/") or path.is_dir():
         raise _unwritable(output, "it names a directory")
+    formats.check_name(output, written)
+    if made_from and made_from != inputs.STDIN and _is_same_file(path, Path(made_from)):
+        raise PibeError(f"cannot write {output}: it is the input; give -o another file")
     if path.exists() and not os.access(path, os.W_OK):
         raise _unwritable(output, "it is read-only")
     if not _is_stream(path):
@@ -38,7 +44,7 @@ def write(
         sys.stdout.buffer.write(content)
         return
     path = Path(output)
-    if path.suffix == ".gz" and not content.startswith(GZIP_MAGIC):
+    if formats.wants_gzip(output) and not content.startswith(GZIP_MAGIC):
         content = compress(content)
     try:
         if _is_stream(path):
@@ -54,6 +60,10 @@ def write(
 def compress(content: bytes) -> bytes:
     """Leave out the time, so that equal content gives equal files."""
     return gzip.compress(content, compresslevel=6, mtime=0)
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    return first.is_file() and second.exists() and first.samefile(second)
 
 
 def _is_stream(path: Path) -> bool:

@@ -4,7 +4,7 @@
 import argparse
 from pathlib import Path
 
-from pibe import output
+from pibe import formats, output
 from pibe.cli import Subparsers
 from pibe.collector import build
 from pibe.usage import add_examples
@@ -12,7 +12,7 @@ from pibe.usage import add_examples
 
 def run(args: argparse.Namespace) -> int:
     path = str(Path(args.output, build.NAME)) if Path(args.output).is_dir() else args.output
-    output.check_writable(path)
+    output.check_writable(path, formats.PROGRAM)
     output.write(path, build.compile_collector(), mode=0o755)
     return 0
 

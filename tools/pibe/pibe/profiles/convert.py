@@ -4,7 +4,7 @@
 import argparse
 import sys
 
-from pibe import inputs, output
+from pibe import formats, inputs, output
 from pibe.cli import Subparsers
 from pibe.errors import PibeError
 from pibe.profiles import llvm_sample
@@ -12,34 +12,23 @@ from pibe.profiles.folded import format_folded
 from pibe.usage import add_examples
 from pibe_kbuild.profile import warn_if_dropped
 
-_SUFFIXES = {
-    "folded": (".folded", ".collapsed"),
-    "pprof": (".pprof", ".pb"),
-    "llvm": (llvm_sample.SUFFIX,),
-}
-
-
-def _format_of(destination: str) -> str:
-    for name, suffixes in _SUFFIXES.items():
-        if destination.removesuffix(".gz").endswith(suffixes):
-            return name
-    raise PibeError(
-        "the format is not clear; give --to folded (for a flame graph), --to pprof or --to llvm"
-    )
-
 
 def run(args: argparse.Namespace) -> int:
-    wanted = args.format or _format_of(args.output)
-    if wanted == "pprof" and args.output == output.STDOUT and sys.stdout.isatty():
+    wanted = formats.CONVERSIONS.get(args.format) or formats.named_by(args.output)
+    if not wanted:
+        raise PibeError(
+            "the format is not clear; give --to folded (for a flame graph), --to pprof or --to llvm"
+        )
+    if wanted == formats.PPROF and args.output == output.STDOUT and sys.stdout.isatty():
         raise PibeError("pprof's format is binary; give -o FILE, or redirect the output")
-    output.check_writable(args.output)
+    output.check_writable(args.output, wanted, made_from=args.file)
     profile = inputs.read_input(args.file)
     warn_if_dropped(profile)
-    if wanted == "pprof":
+    if wanted == formats.PPROF:
         from pibe.profiles.pprof import format_pprof
 
         output.write(args.output, format_pprof(profile))
-    elif wanted == "llvm":
+    elif wanted == formats.LLVM:
         output.write(args.output, llvm_sample.format_llvm_sample(profile))
     else:
         output.write(args.output, format_folded(profile))
@@ -59,7 +48,7 @@ def add_parser(subparsers: Subparsers) -> None:
         "--to",
         "--format",
         dest="format",
-        choices=_SUFFIXES,
+        choices=formats.CONVERSIONS,
         help="the format, unless OUT ends in .folded, .pprof, .pb.gz or .afdo",
     )
     parser.add_argument(

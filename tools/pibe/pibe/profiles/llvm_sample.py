@@ -17,7 +17,6 @@ from typing import NamedTuple
 from pibe.errors import PibeError
 from pibe_kbuild.profile import Edge, Profile
 
-SUFFIX = ".afdo"
 MAX_FRAMES = 200
 
 # LLVM would take another name, such as [unknown], for a part of its syntax.

@@ -4,7 +4,7 @@
 import argparse
 from pathlib import Path
 
-from pibe import inputs, output
+from pibe import formats, inputs, output
 from pibe.cli import Subparsers
 from pibe.explain import add_build_option
 from pibe.usage import add_examples
@@ -15,7 +15,7 @@ from pibe_kbuild.profile import warn_if_dropped
 def run(args: argparse.Namespace) -> int:
     from pibe.report.page import render
 
-    output.check_writable(args.output)
+    output.check_writable(args.output, formats.PAGE, made_from=args.file)
     if args.file is None or Path(args.file).is_dir():
         from pibe.report.of_kernel import kernel_figures
 
