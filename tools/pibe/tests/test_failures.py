@@ -11,6 +11,7 @@ import pytest
 
 from pibe import cli, programs
 from pibe.errors import PibeError
+from pibe.sampling import frames
 from pibe.verify.findings import Verdict
 from test_guest import eventually
 from test_profile_commands import PIBE, profile
@@ -169,6 +170,12 @@ def test_a_signal_stops_the_check_through_its_clean_up(tmp_path):
     assert (process.returncode, list(tmp_path.glob("*held"))) == (128 + signal.SIGTERM, [])
 
 
-def test_a_helper_that_is_killed_is_named():
+def test_a_program_that_is_killed_is_named():
     with pytest.raises(PibeError, match=r"^sh was killed, as happens when memory runs out"):
         programs.run(["sh", "-c", "kill -KILL $$"])
+
+
+def test_a_crash_of_the_symbolizer_is_one_line():
+    crash = "echo 'LLVM ERROR: out of memory' >&2; echo 'Stack dump:' >&2; kill -KILL $$"
+    with pytest.raises(PibeError, match=r"^llvm-symbolizer was killed.*ERROR: out of memory$"):
+        frames._output_of(["sh", "-c", crash], "")

@@ -110,7 +110,7 @@ def print_results(scale):
     ("script", "cause"),
     [
         ("echo 'pibe: tcp gave a wrong result' >&2; exit 1", "tcp gave a wrong result"),
-        ("kill -TERM 0", "failed with status -15"),
+        ("kill -TERM 0", "died of signal 15"),
         ("exec sleep 60", "um-pibe did not halt"),
     ],
 )

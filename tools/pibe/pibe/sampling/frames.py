@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pibe.errors import PibeError
-from pibe.programs import require
+from pibe.programs import describe_end, require
 from pibe.sampling.binary import Binary
 from pibe.sampling.space import AddressSpace
 
@@ -162,7 +162,9 @@ def _output_of(command: list[str], questions: str) -> str:
             command, input=questions, stdout=answers, stderr=subprocess.PIPE, text=True, check=False
         )
         if done.returncode:
-            raise PibeError(f"llvm-symbolizer failed: {done.stderr.strip() or 'no message'}")
+            # A crash goes on with a dump of the stack.
+            cause = done.stderr.strip().partition("\n")[0] or "no message"
+            raise PibeError(f"llvm-symbolizer {describe_end(done.returncode)}: {cause}")
         answers.seek(0)
         return answers.read()
 
