@@ -14,6 +14,9 @@ enum pibe_code pibe_arch_code_at(unsigned long addr);
 /* Likewise. Skips what the kernel has patched in ahead of a function's entry. */
 unsigned long pibe_arch_real_target(unsigned long addr);
 
+/* Likewise. How many of the newest records cannot be those of a guest. */
+u64 pibe_arch_host_records(const struct perf_branch_stack *window);
+
 /* Fill in the event to count. Returns its name. */
 const char *pibe_arch_choose_event(struct perf_event_attr *attr);
 

@@ -177,6 +177,26 @@ static void windows_add_up(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, atomic64_read(&samples->empty), 1);
 }
 
+#ifndef CONFIG_KVM_AMD_SEV
+/* The sampler knows KVM's code by its name alone. */
+static noinline void __svm_sev_es_vcpu_run(void)
+{
+	barrier();
+}
+
+static void guests_records_are_left_out(struct kunit *test)
+{
+	unsigned long vm_exit = hidden((unsigned long)__svm_sev_es_vcpu_run);
+
+	/* A guest may have a call at the very address of one of ours. */
+	count(test, { CALLEE + 9, CALLER + 6 }, { vm_exit, CALLEE }, { CALLER + 1, CALLEE });
+	count(test, { CALLEE + 9, vm_exit }, { CALLER + 1, CALLEE });
+
+	KUNIT_EXPECT_EQ(test, total("branch\t" AT_CALLEE "0x9/", "\t" AT_CALLER "0x6/"), 1);
+	KUNIT_EXPECT_EQ(test, total("", ""), 1);
+}
+#endif
+
 static void wrong_paths_never_ran(struct kunit *test)
 {
 	count(test, { CALLEE + 9, CALLER + 6 },
@@ -297,6 +317,9 @@ static void jitter_covers_a_loop_of_one_period(struct kunit *test)
 static struct kunit_case pibe_sampler_cases[] = {
 	KUNIT_CASE_PARAM(walk_finds_what_the_window_proves, walk_gen_params),
 	KUNIT_CASE(windows_add_up),
+#ifndef CONFIG_KVM_AMD_SEV
+	KUNIT_CASE(guests_records_are_left_out),
+#endif
 	KUNIT_CASE(wrong_paths_never_ran),
 	KUNIT_CASE(no_range_spans_two_functions),
 	KUNIT_CASE(other_addresses_take_no_slot),

@@ -75,7 +75,7 @@ void pibe_samples_count(struct pibe_samples *samples, const struct perf_branch_s
 		return;
 	}
 
-	for (u64 i = window->nr; i--;) {
+	for (u64 i = pibe_arch_host_records(window); i--;) {
 		const struct perf_branch_entry *entry = &window->entries[i];
 		struct pibe_span record = { entry->from, pibe_arch_real_target(entry->to) };
 
