@@ -8,7 +8,7 @@ plugin-objs := $(addprefix plugin/, $(plugin-sources:.cpp=.o))
 # A package of headers takes both as they are, when it rebuilds other host programs.
 ifeq ($(KBUILD_EXTMOD),)
 always-y += pibe.so
-always-$(CONFIG_PIBE_OPTIMIZE) += profile.txt general.txt
+always-$(CONFIG_PIBE_OPTIMIZE) += profile.txt
 endif
 
 targets += $(plugin-objs)
@@ -38,9 +38,3 @@ $(obj)/profile.txt: export PIBE_PROFILE_PATH = $(value CONFIG_PIBE_OPTIMIZE_PROF
 $(obj)/profile.txt: FORCE
 	$(Q)$(PIBE_KBUILD) prepare "$$PIBE_PROFILE_PATH" --srctree $(srctree) \
 		--output $@ --header include/generated/pibe-profile.h
-
-quiet_cmd_gunzip = GUNZIP  $@
-      cmd_gunzip = $(KGZIP) -dc $< > $@
-
-$(obj)/general.txt: $(src)/profiles/x86_64_defconfig.profile.gz FORCE
-	$(call if_changed,gunzip)

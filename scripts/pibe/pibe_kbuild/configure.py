@@ -15,6 +15,7 @@ from pibe_kbuild.dispatch import tell
 from pibe_kbuild.errors import PibeError
 from pibe_kbuild.fit import check_fit
 from pibe_kbuild.kconfig import format_config, parse_config
+from pibe_kbuild.prepare import GENERAL_PROFILE, configured_profile
 from pibe_kbuild.profile import read_profile
 
 # Each option after those that it depends on, with what to do if Kconfig drops it.
@@ -28,7 +29,6 @@ _NEEDED = {
 }
 _UNWANTED = ("CONFIG_PIBE_PROFILE_COUNTERS", "CONFIG_LTO_NONE", "CONFIG_LTO_CLANG_THIN")
 _PROFILE = "CONFIG_PIBE_OPTIMIZE_PROFILE"
-_GENERAL_PROFILE = "scripts/pibe/profiles/x86_64_defconfig.profile.gz"
 
 
 def _quote(path: str) -> str:
@@ -42,11 +42,12 @@ def _choose_profile(named: str, options: dict[str, str], srctree: Path) -> Path:
     if named:
         # If the profile is a symbolic link, later builds follow it afresh.
         return Path(named).parent.resolve() / Path(named).name
-    general = srctree.resolve() / _GENERAL_PROFILE
-    path = Path(re.sub(r"\\(.)", r"\1", options.get(_PROFILE, "")[1:-1]) or general)
+    general = srctree.resolve() / GENERAL_PROFILE
+    configured = re.sub(r"\\(.)", r"\1", options.get(_PROFILE, "")[1:-1])
+    path = configured_profile(configured, srctree) if configured else general
     if path == general:
         tell(
-            f"no PROFILE= was given, so this uses the general profile {_GENERAL_PROFILE}; "
+            f"no PROFILE= was given, so this uses the general profile {GENERAL_PROFILE}; "
             "one of your own workload gives a faster kernel"
         )
     else:

@@ -12,8 +12,16 @@ from pibe_kbuild.errors import PibeError
 from pibe_kbuild.fit import check_fit
 from pibe_kbuild.profile import Profile, format_profile, read_profile, warn_if_dropped
 
+GENERAL_PROFILE = "scripts/pibe/profiles/x86_64_defconfig.profile"
+
 # No quote, backslash, or question mark, which could start a trigraph.
 _PLAIN_IN_C = frozenset(f"{string.ascii_letters}{string.digits} +,-._".encode())
+
+
+def configured_profile(value: str, srctree: Path) -> Path:
+    """A .config may name the general profile as PIBE's repository does, where it is in gzip."""
+    general = srctree.resolve() / GENERAL_PROFILE
+    return general if str(Path(value).resolve()) == f"{general}.gz" else Path(value)
 
 
 def _c_string(text: str) -> str:
@@ -39,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         raise PibeError(
             "CONFIG_PIBE_OPTIMIZE_PROFILE is empty; run make pibe-optimize PROFILE=FILE"
         )
-    path = Path(args.profile)
+    path = configured_profile(args.profile, args.srctree)
     profile = read_profile(path)
     if path.resolve() in (args.output.resolve(), args.header.resolve()):
         raise PibeError(f"{path}: the build overwrites this file; keep the profile somewhere else")

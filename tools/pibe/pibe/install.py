@@ -2,6 +2,7 @@
 """pibe install: put the overlay into a kernel tree, or take it out."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from pibe.cli import Subparsers
@@ -26,7 +27,17 @@ def remove(tree: Path) -> int:
     return len(transaction.remove(tree).changes)
 
 
+def as_patch(tree: Path) -> bytes:
+    """Return what install() would do, as a patch."""
+    from pibe.installer import layout, patch
+
+    return patch.of_install(tree, layout.overlay_for(tree, layout.OVERLAY))
+
+
 def run(args: argparse.Namespace) -> int:
+    if args.patch:
+        sys.stdout.buffer.write(as_patch(args.tree))
+        return 0
     if args.remove:
         changed = remove(args.tree)
         outcome = "PIBE removed" if changed else "PIBE is not installed"
@@ -44,12 +55,19 @@ def add_parser(subparsers: Subparsers) -> None:
         description="Put PIBE into a kernel source tree, or upgrade it there.",
     )
     parser.add_argument("tree", metavar="TREE", type=Path, help="the top of the source tree")
-    parser.add_argument("--remove", action="store_true", help="restore the tree instead")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--remove", action="store_true", help="restore the tree instead")
+    instead.add_argument(
+        "--patch",
+        action="store_true",
+        help="change nothing, and print PIBE as a patch for the tree",
+    )
     add_examples(
         parser,
         {
             "pibe install ~/linux": "install, or upgrade after updating PIBE",
             "pibe install --remove ~/linux": "restore the stock tree",
+            "pibe install --patch ~/linux > pibe.patch": "for debian/patches or a spec file",
         },
     )
     parser.set_defaults(run=run)

@@ -1,17 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0
 """pibe install, on a small stand-in for a kernel tree."""
 
+import gzip
 import itertools
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from pibe.cli import main
 from pibe.errors import PibeError
-from pibe.install import install, remove
+from pibe.install import as_patch, install, remove
 from pibe.installer import layout
 
 MAKEFILE = "VERSION = 6\nPATCHLEVEL = 12\n" + "".join(f"line {n}\n" for n in range(30))
@@ -53,6 +55,12 @@ def snapshot(root):
         )
         for path in root.rglob("*")
     }
+
+
+def apply_patch(patch, tree):
+    """With the options of rpm and dpkg-source."""
+    command = ["patch", "-p1", "--fuzz=0", "--no-backup-if-mismatch", "--batch", "--silent"]
+    subprocess.run(command, input=patch, cwd=tree, check=True)
 
 
 def touched_by(action, tree):
@@ -239,6 +247,73 @@ def test_remove_refuses_to_take_a_users_file_along(tree, overlay):
     assert_refused(remove, tree, "notes.txt .* would be lost")
 
 
+@pytest.mark.parametrize(
+    ("sublevel", "remedy"),
+    [
+        (7, r"PIBE fits Linux 6\.12\.7 as released, so undo this tree's change, or adapt"),
+        (9, r"use a release that PIBE fits \(6\.12\.7, 6\.12\.8\), or adapt"),
+    ],
+)
+def test_a_refusal_names_the_hook_the_version_and_a_remedy(tree, overlay, sublevel, remedy):
+    edit(overlay / TABLE, "hook.nine.file", 'releases = ["6.12.7", "6.12.8"]\nhook.nine.file')
+    edit(tree / "Makefile", "line 9", f"SUBLEVEL = {sublevel}\nEXTRAVERSION =")
+    fault = rf"is Linux 6\.12\.{sublevel}, where hook nine does not fit: Makefile has no `line 9`"
+    assert_refused(install, tree, f"{fault}; {remedy} .*{TABLE}")
+
+
+def test_a_hook_for_a_feature_is_required_where_the_tree_has_it(tree, overlay):
+    feature = '{ file = "Kconfig", has = "source new" }'
+    hooks = table_of(new=HOOK | {"after": "line 99"}, old=HOOK | {"text": "pibe old"})
+    put(overlay, {TABLE: f"{hooks}hook.new.only_if = {feature}\nhook.old.unless = {feature}\n"})
+    install(tree)
+    assert (tree / "Makefile").read_text() == MAKEFILE.replace("line 10", "pibe old\nline 10")
+    put(tree, {"Kconfig": "source new\n"})
+    assert_refused(install, tree, "hook new does not fit")
+    edit(tree / "Makefile", "line 20", "line 99")
+    install(tree)
+    assert (tree / "Makefile").read_text() == MAKEFILE.replace("line 20", "line 99\npibe hook")
+
+
+def test_a_broken_assumption_stops_an_upgrade_but_no_removal(tree, overlay):
+    rule = '[assumption.first]\nthat = "x"\nfile = "Makefile"\nin_order = ["line 2", "pibe hook"]'
+    put(overlay, {TABLE.replace("all", "assumptions/all"): rule})
+    install(tree)
+    edit(tree / "Makefile", "line 2\n", "")
+    edit(tree / "Makefile", "line 20", "line 2")
+    assert_refused(install, tree, r"assumption first .* `pibe hook` before `line 2`")
+    remove(tree)
+    assert "pibe" not in (tree / "Makefile").read_text()
+
+
+@pytest.mark.parametrize("tool", ["patch", "git"])
+def test_the_patch_gives_a_tree_that_is_installed(tree, overlay, tmp_path, tool):
+    odd = {"empty.h": "", "unfinished.h": "no newline", "odd.h": "\xe9\f\r\n-- \n"}
+    put(overlay / "kernel/pibe", odd)
+    (overlay / "kernel/pibe/data.gz").write_bytes(gzip.compress(b"text\n"))
+    stock = snapshot(tree)
+    assert not touched_by(as_patch, tree)
+
+    patched = shutil.copytree(tree, tmp_path / "patched")
+    if tool == "git":
+        subprocess.run(["git", "apply"], input=as_patch(tree), cwd=patched, check=True)
+        # Git knows only two modes.
+        (patched / "scripts/link.sh").chmod(0o750)
+    else:
+        apply_patch(as_patch(tree), patched)
+    install(tree)
+    assert snapshot(patched) == snapshot(tree)
+    assert (patched / "kernel/pibe/data").read_text() == "text\n"
+    assert not touched_by(install, patched)
+    assert_refused(as_patch, patched, "has PIBE already")
+    remove(patched)
+    assert snapshot(patched) == stock
+
+
+def test_the_patch_refuses_a_binary_file(tree, overlay):
+    put(overlay, {"kernel/pibe/blob": "\0"})
+    assert_refused(as_patch, tree, "blob is binary")
+
+
 def dies_at_step(step, action, tree):
     """Run `action` in a process that ends, with no clean-up, at its `step`th change to a file."""
     if pid := os.fork():
@@ -281,6 +356,8 @@ def test_interruption_at_any_step_is_recoverable(tree, overlay, tmp_path, interr
 
 
 def test_command_line(tree, overlay, capsys):
+    assert main(["install", "--patch", str(tree)]) == 0
+    assert capsys.readouterr() == (as_patch(tree).decode(), "")
     assert main(["install", str(tree)]) == 0
     assert main(["install", str(tree), "--remove"]) == 0
     assert main(["install", str(tree / "absent")]) == 1

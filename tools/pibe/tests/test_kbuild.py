@@ -4,7 +4,6 @@
 Each test builds in a scratch directory, with copies of the demo's headers and host tools.
 """
 
-import gzip
 import os
 import re
 import shutil
@@ -37,7 +36,6 @@ include {source}/Makefile
 tiny: KBUILD_BUILTIN := 1
 tiny:
 	$(if $(CONFIG_PIBE_OPTIMIZE),$(Q)$(MAKE) $(build)=scripts/pibe scripts/pibe/profile.txt)
-	$(if $(CONFIG_PIBE_OPTIMIZE),$(Q)$(MAKE) $(build)=scripts/pibe scripts/pibe/general.txt)
 	$(Q)$(MAKE) $(build)=fs part-of-builtin=y fs/tiny.o
 	$(Q)test vmlinux.a -nt fs/tiny.o || $(AR) rcST vmlinux.a fs/tiny.o
 	$(Q)$(MAKE) -f $(srctree)/scripts/Makefile.vmlinux_o vmlinux.o
@@ -244,9 +242,9 @@ def test_without_a_name_the_configured_profile_comes_before_the_general(
 ):
     source = tmp_path / "linux"
     mirror(workspace.source, source, ["Makefile", "scripts/pibe"])
-    general = source / "scripts/pibe/profiles/x86_64_defconfig.profile.gz"
+    general = source / "scripts/pibe/profiles/x86_64_defconfig.profile"
     general.parent.mkdir(exist_ok=True)
-    general.write_bytes(gzip.compress(profile.read_bytes()))
+    general.write_bytes(profile.read_bytes())
     tree = clone(prepared, source, tmp_path / "obj")
     assert "uses the general profile" in tree.optimize(None)
     assert_built_from(tree, general)

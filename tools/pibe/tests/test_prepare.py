@@ -66,6 +66,14 @@ def test_gzip_gives_the_same_profile(prepare):
     assert Path(OUTPUTS[0]).read_bytes() == CLEAN
 
 
+def test_the_general_profile_is_found_by_its_name_in_gzip(prepare):
+    general = Path("src/scripts/pibe/profiles/x86_64_defconfig.profile")
+    general.parent.mkdir(parents=True)
+    general.write_bytes(CLEAN)
+    assert prepare(None, name=f"{general}.gz").returncode == 0
+    assert Path(OUTPUTS[0]).read_bytes() == CLEAN
+
+
 def test_only_outputs_that_change_are_written(prepare):
     def rewritten_by(content):
         for output in OUTPUTS:

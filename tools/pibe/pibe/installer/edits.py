@@ -28,13 +28,14 @@ def split_lines(text: str) -> list[str]:
 
 def between(before: str, after: str) -> tuple[Edit, ...]:
     old, new = split_lines(before), split_lines(after)
-    return tuple(
-        Edit("".join(old[old_start:old_end]), "".join(new[start:end]))
-        for kind, old_start, old_end, start, end in difflib.SequenceMatcher(
-            None, old, new
-        ).get_opcodes()
-        if kind != "equal"
-    )
+    found = []
+    for kind, first, last, start, end in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        # Where a hook ends like the stock lines above it, a diff may take those for its start.
+        while kind == "insert" and new[start : start + 1] == new[end : end + 1]:
+            start, end = start + 1, end + 1
+        if kind != "equal":
+            found.append(Edit("".join(old[first:last]), "".join(new[start:end])))
+    return tuple(found)
 
 
 def undo(where: str, text: str, edits: Sequence[Edit]) -> str:

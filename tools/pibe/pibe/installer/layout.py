@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Which files the overlay has, where they go in a kernel tree, and what builds add to them."""
 
+import gzip
 import re
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
@@ -62,7 +63,7 @@ def overlay_for(tree: Path, overlay: Path) -> Layer:
     if not (overlay / HOOKS / line).is_dir():
         supported = ", ".join(sorted(path.name for path in (overlay / HOOKS).iterdir()))
         raise PibeError(f"{tree} is Linux {version}, which is not supported; use Linux {supported}")
-    hooks = table.load(sorted((overlay / HOOKS / line).glob("*.toml")))
+    hooks = table.load(sorted((overlay / HOOKS / line).rglob("*.toml")))
     return Layer(overlay_files(overlay), hooks)
 
 
@@ -74,7 +75,11 @@ def overlay_files(overlay: Path) -> dict[str, File]:
             name = path.relative_to(overlay).as_posix()
             if path.is_file() and not _LEFT_OUT.search(name):
                 mode = 0o755 if path.stat().st_mode & 0o100 else 0o644
-                files[_destination(name)] = File(path.read_bytes(), mode)
+                content = path.read_bytes()
+                # A kernel tree holds only text, since a patch can carry nothing else.
+                if path.suffix == ".gz":
+                    name, content = name.removesuffix(".gz"), gzip.decompress(content)
+                files[_destination(name)] = File(content, mode)
     return files
 
 

@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from pibe.errors import PibeError
-from pibe.installer import edits, hooks, layout
+from pibe.installer import assumptions, edits, hooks, layout
 from pibe.installer.layout import File, Layer
 from pibe.installer.manifest import Hooked, Manifest, digest
-from pibe.installer.table import Feature, Table
-from pibe.installer.tokens import Code
+from pibe.installer.table import Assumption, Entry, Feature, Misfit, Table
+from pibe.installer.tokens import Code, parse
 
 
 @dataclass
@@ -24,25 +24,32 @@ class Plan:
 
 
 def plan_install(tree: Path, layer: Layer) -> Plan:
-    plan = Plan(layer.record, Manifest.load(tree / layer.record))
+    plan = _start(tree, layer.record)
     _plan_directories(plan, tree, layer.files)
     _plan_added_files(plan, tree, layer.files)
     try:
-        _plan_patched_files(plan, tree, layer.table)
-    except hooks.Misfit as misfit:
-        raise PibeError(f"{tree} is Linux {layout.kernel_version(tree)}, where {misfit}") from None
+        _check_assumptions(plan, tree, layer.table, _plan_hooks(plan, tree, layer.table))
+    except Misfit as misfit:
+        raise _refusal(tree, layer.table, misfit) from None
     return plan
 
 
 def plan_removal(tree: Path) -> Plan:
-    plan = Plan(layout.RECORD, Manifest.load(tree / layout.RECORD))
+    plan = _start(tree, layout.RECORD)
     if plan.old != Manifest():
         _plan_added_files(plan, tree, {})
-        _plan_patched_files(plan, tree, Table())
+        _plan_hooks(plan, tree, Table())
         _plan_build_products(plan, tree)
-    elif (tree / "Kconfig.pibe").exists():
-        raise PibeError(f"{tree} has no record of how PIBE was put there; use a fresh tree")
     return plan
+
+
+def _start(tree: Path, record: str) -> Plan:
+    if (tree / "Kconfig.pibe").exists() and not (tree / layout.RECORD).exists():
+        raise PibeError(
+            f"{tree / 'Kconfig.pibe'} exists, but not {layout.RECORD}, the record of how PIBE was "
+            "put there; restore that file, or use a fresh tree"
+        )
+    return Plan(record, Manifest.load(tree / record))
 
 
 def _plan_directories(plan: Plan, tree: Path, files: Mapping[str, File]) -> None:
@@ -74,27 +81,67 @@ def _plan_added_files(plan: Plan, tree: Path, files: Mapping[str, File]) -> None
             )
 
 
-def _plan_patched_files(plan: Plan, tree: Path, table: Table) -> None:
-    @cache
-    def stock(name: str) -> Code:
-        file = _read(tree, name)
-        if not file:
-            raise PibeError(f"{tree / name} is missing; use a complete kernel source tree")
-        return Code(name, _without_hooks(tree / name, file.content, plan.old.patched.get(name, [])))
-
-    def has(feature: Feature) -> bool:
-        code = stock(feature.file)
-        return bool(code.find(feature.has, code.whole))
-
-    wanted = [hook for hook in table.hooks if not hook.only_if or has(hook.only_if)]
+def _plan_hooks(plan: Plan, tree: Path, table: Table) -> dict[str, str]:
+    """Return the new text of each stock file that has hooks, or had them."""
+    wanted = [hook for hook in table.hooks if _applies(plan, tree, hook)]
     still_there = {name for name in plan.old.patched if _read(tree, name)}
+    texts = {}
     for name in sorted({hook.file for hook in wanted} | still_there):
-        text, made = hooks.apply(stock(name), [hook for hook in wanted if hook.file == name])
-        content = text.encode("latin-1")
+        own = [hook for hook in wanted if hook.file == name]
+        texts[name], made = hooks.apply(_stock(plan, tree, name), own)
+        content = texts[name].encode("latin-1")
         if made:
             plan.new.patched[name] = [Hooked(digest(content), made)]
         if (current := _read(tree, name)) and content != current.content:
             plan.changes[name] = File(content, current.mode)
+    return texts
+
+
+def _check_assumptions(plan: Plan, tree: Path, table: Table, hooked: Mapping[str, str]) -> None:
+    @cache
+    def texts(place: str) -> dict[str, str]:
+        if not (tree / place).exists():
+            raise _missing(tree / place)
+        paths = sorted((tree / place).rglob("*.[chS]")) if place.endswith("/") else [tree / place]
+        names = {path.relative_to(tree).as_posix(): path for path in paths if path.is_file()}
+        return {
+            name: hooked.get(name) or path.read_bytes().decode("latin-1")
+            for name, path in names.items()
+            if name not in plan.old.added
+        }
+
+    for assumption in table.assumptions:
+        if _applies(plan, tree, assumption):
+            assumptions.check(assumption, texts(assumption.file))
+
+
+def _applies(plan: Plan, tree: Path, entry: Entry) -> bool:
+    def has(feature: Feature) -> bool:
+        exists = (tree / feature.file).exists()
+        return exists and bool(_stock(plan, tree, feature.file).find(feature.has))
+
+    return (not entry.only_if or has(entry.only_if)) and not (entry.unless and has(entry.unless))
+
+
+def _refusal(tree: Path, table: Table, misfit: Misfit) -> PibeError:
+    entry, version = misfit.entry, layout.kernel_version(tree)
+    if isinstance(entry, Assumption):
+        fault = f"assumption {entry.name} does not hold: PIBE assumes that {entry.that}, but"
+    else:
+        fault = f"hook {entry.name} does not fit:"
+    remedy = f"adapt PIBE and its entry in {entry.source.resolve()}"
+    if version in table.releases:
+        remedy = f"PIBE fits Linux {version} as released, so undo this tree's change, or {remedy}"
+    elif table.releases:
+        remedy = f"use a release that PIBE fits ({', '.join(table.releases)}), or {remedy}"
+    return PibeError(f"{tree} is Linux {version}, where {fault} {misfit}; {remedy}")
+
+
+def _stock(plan: Plan, tree: Path, name: str) -> Code:
+    file = _read(tree, name)
+    if not file:
+        raise _missing(tree / name)
+    return parse(name, _without_hooks(tree / name, file.content, plan.old.patched.get(name, [])))
 
 
 def _without_hooks(path: Path, content: bytes, versions: Sequence[Hooked]) -> str:
@@ -140,6 +187,10 @@ def _read(tree: Path, name: str) -> File | None:
     if not path.is_file():
         raise _foreign(path)
     return File(path.read_bytes(), path.stat().st_mode & 0o7777)
+
+
+def _missing(path: Path) -> PibeError:
+    return PibeError(f"{path} is missing; use a complete kernel source tree")
 
 
 def _foreign(path: Path) -> PibeError:
