@@ -4,6 +4,10 @@ PIBE_BUILD ?= build
 override PIBE_BUILD := $(abspath $(PIBE_BUILD))
 export PIBE_BUILD
 export PATH := $(PIBE_BUILD)/venv/bin:/usr/lib/llvm-22/bin:$(PATH)
+# Only from the command line, since other projects put LINUX into the environment.
+ifeq ($(origin LINUX),command line)
+export PIBE_LINUX := $(value LINUX)
+endif
 MAKEFLAGS += --no-print-directory
 
 bin := $(PIBE_BUILD)/venv/bin
@@ -30,7 +34,7 @@ lint-targets := ruff mypy checkpatch clang-format shellcheck manual $(tidy-targe
 
 full-targets := $(addprefix test-,packages report defences profiles sampling jumpswitch apps debug llvm19 tracing upstream defconfig)
 
-.PHONY: help setup setup-full demo bench-native test test-full lint lit pytest
+.PHONY: help setup setup-full demo bench-native test test-full lint lit pytest releases
 .PHONY: $(lint-targets) $(full-targets)
 
 help:
@@ -54,6 +58,7 @@ help:
 	@echo 'make test-defconfig  x86-64 defconfig, end to end'
 	@echo
 	@echo 'Each installs the packages that it lacks, and works in PIBE_BUILD=$(PIBE_BUILD)'
+	@echo 'LINUX=PATH builds from that tarball or tree, now and later (at first: $(tarball))'
 
 setup:
 	@tools/setup.sh
@@ -67,9 +72,9 @@ demo: setup
 bench-native: setup
 	@$(bin)/pibe bench --native
 
-# Lint runs under nice, in the time that the demo's links leave idle.
+# Lint and the unpacking of releases run under nice, in the time that the demo's links leave idle.
 test:
-	$(MAKE) -j2 demo lint
+	$(MAKE) -j2 demo lint releases
 	$(MAKE) lit pytest
 
 test-full: setup-full
@@ -77,6 +82,9 @@ test-full: setup-full
 
 $(full-targets): test-%: setup-full
 	@$(bin)/python tools/pibe/tests/run_entries.py $*
+
+releases: setup
+	nice $(bin)/python tools/pibe/tests/stock_trees.py
 
 lit: setup
 	$(bin)/lit -sv scripts/pibe/plugin/test --param build=$(PIBE_BUILD)/lit \

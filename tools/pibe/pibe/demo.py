@@ -2,6 +2,8 @@
 """pibe demo: build, profile, optimise, verify and compare a small kernel."""
 
 import argparse
+from dataclasses import replace
+from pathlib import Path
 
 from pibe.cli import Subparsers
 from pibe.errors import PibeError
@@ -20,7 +22,7 @@ def check_status(status: str) -> None:
         raise PibeError(f"the optimised kernel booted, but {' and '.join(faults)}:\n{status}")
 
 
-def run(_: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> int:
     from pibe import bench, guest
     from pibe.bench import comparison, report
     from pibe.kernels.builder import build
@@ -28,6 +30,7 @@ def run(_: argparse.Namespace) -> int:
     from pibe.progress import Steps
 
     workspace = Workspace.from_environment()
+    workspace = replace(workspace, linux=args.linux or workspace.linux)
     with Steps() as steps:
         kernels = build(comparison.with_baselines(bench.DEFAULT_KERNELS), workspace, steps)
         optimized = workspace.kernel("pibe")
@@ -52,5 +55,18 @@ def add_parser(subparsers: Subparsers) -> None:
         description="Take a small kernel through every step of PIBE, under $PIBE_BUILD (default: "
         "build). Whatever is current from an earlier run is reused.",
     )
-    add_examples(parser, {"PIBE_BUILD=~/pibe-build pibe demo": "keep the kernels there"})
+    parser.add_argument(
+        "--linux",
+        metavar="PATH",
+        type=Path,
+        help="a tarball or tree of Linux, which is only read (default: $PIBE_LINUX, or else the "
+        "one that was used last, or else Debian's)",
+    )
+    add_examples(
+        parser,
+        {
+            "PIBE_BUILD=~/pibe-build pibe demo": "keep the kernels there",
+            "pibe demo --linux ~/linux": "build them from a copy of that tree",
+        },
+    )
     parser.set_defaults(run=run)

@@ -13,6 +13,8 @@ from xml.etree import ElementTree
 
 from entries import ENTRIES
 from pibe.bench.tables import new_table, show
+from pibe.kernels.definitions import KERNELS
+from pibe.kernels.source import Source
 from pibe.kernels.workspace import Workspace
 from pibe.programs import run
 from pibe_kbuild.atomic import write_atomically
@@ -32,11 +34,13 @@ INPUTS = (
 
 
 def fingerprint():
-    """Return a hash of the sources, the tests, the installed packages and the user's flags."""
+    """Return a hash of PIBE, Linux, the tests, the installed packages and the user's flags."""
     lists = "".join(path.read_text() for path in sorted(TOP.glob("tools/debian-packages*.txt")))
     packages = [line for line in lists.splitlines() if line and not line.startswith("#")]
     digest = hashlib.sha256(os.environ.get("PIBE_FLAGS", "").encode())
     digest.update(run(["dpkg-query", "--show", *packages]).encode())
+    linux = Source(Workspace.from_environment(), None, None)
+    digest.update(linux.fingerprint(KERNELS["baseline"]).encode())
     for name in INPUTS:
         for path in sorted([TOP / name, *(TOP / name).rglob("*")]):
             if path.is_file() and "__pycache__" not in path.parts:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+import stock_trees
 from entries import DEMO_KERNELS
-from pibe.installer import layout, table
+from pibe.installer import layout
 from pibe.programs import require, run
 
 REPOSITORY = Path(__file__).parents[3]
@@ -105,23 +106,14 @@ def installed(request, tmp_path_factory):
     return run_installed
 
 
-@pytest.fixture(scope="module")
-def stock_tree(workspace, tmp_path_factory):
-    """Only the files that have hooks, which is all that the installer reads."""
-    tree = tmp_path_factory.mktemp("linux")
-    hooked = {hook.file for hook in table.load(REPOSITORY.glob("scripts/pibe/hooks/6.12/*")).hooks}
-    members = [f"linux-source-6.12/{name}" for name in hooked]
-    run(["tar", "--extract", "--strip-components=1", "-f", workspace.tarball, *members], cwd=tree)
-    return tree
-
-
 @pytest.mark.packages
 def test_every_module_finds_its_dependencies(installed):
     assert "/venv/lib/" in installed("python", "-c", IMPORT_ALL)
 
 
 @pytest.mark.packages
-def test_pibe_install(installed, stock_tree, tmp_path):
+def test_pibe_install(installed, tmp_path):
+    stock_tree = stock_trees.installed()
     tree = shutil.copytree(stock_tree, tmp_path / "linux")
     assert "PIBE installed" in installed("pibe", "install", tree)
     for name, file in layout.overlay_files(REPOSITORY).items():

@@ -3,6 +3,7 @@
 
 import os
 import re
+import shutil
 import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,7 +17,8 @@ import pytest
 
 from pibe.bench.native import sources as native_sources
 from pibe.errors import PibeError
-from pibe.kernels import builder, llvm_pgo, source
+from pibe.install import install
+from pibe.kernels import builder, llvm_pgo, origin, source
 from pibe.kernels.definitions import GENERAL_PROFILE, KERNELS
 from pibe.kernels.jobs import Jobs
 from pibe.kernels.kbuild import Kbuild, dropped_options
@@ -24,6 +26,7 @@ from pibe.kernels.locks import Locks
 from pibe.kernels.profiles import PROFILES, Recipe
 from pibe.kernels.workspace import Workspace
 from pibe.progress import Steps
+from test_install import put, snapshot
 
 DEMO = ("baseline", "defended", "pibe")
 HARDENED = {"defended", "profile", "pibe"}
@@ -43,6 +46,7 @@ class Project:
         self.write("stock/tools/testing/selftests/pibe/module/Kbuild", "pibe_selftest")
         self.write("stock/tools/testing/selftests/livepatch/test_modules/Kbuild", "test_klp")
         self.write("stock/arch/x86/configs/x86_64_defconfig", "CONFIG_STOCK=y\n")
+        self.write("stock/Makefile", "")
         self.pack("one")
 
         fake = Path(__file__).with_name("fake_make.py")
@@ -86,7 +90,7 @@ class Project:
 
     def pack(self, version):
         self.write("stock/version", version)
-        with tarfile.open(self.workspace.tarball, "w") as tar:
+        with tarfile.open(self.root / "linux.tar", "w") as tar:
             tar.add(self.root / "stock", "linux-source")
 
     def build(self, *names, **options):
@@ -201,6 +205,102 @@ def test_a_new_tarball_replaces_source_and_objects(project):
     assert project.build("baseline") == {"baseline"}
     assert (project.workspace.source / "version").read_text() == "two"
     assert not stale.exists()
+
+
+def build_from(project, linux):
+    """Return whether baseline had to be built, and whether the last build's objects were kept."""
+    marker = project.write("build/obj/plain/marker.o", "")
+    project.workspace = Workspace(project.root / "build", linux and project.root / linux)
+    return bool(project.build("baseline")), marker.exists()
+
+
+def test_later_commands_keep_to_the_same_linux_even_once_it_is_gone(project):
+    build_from(project, "linux.tar")
+    assert build_from(project, None) == (False, True)
+    (project.root / "linux.tar").rename(project.root / "moved.tar")
+    assert build_from(project, None) == (False, True)
+    with pytest.raises(PibeError, match=r"linux\.tar is missing"):
+        build_from(project, "linux.tar")
+    assert build_from(project, "moved.tar") == (False, True)
+    project.pack("two")
+    assert build_from(project, None) == (False, True)
+
+
+def test_two_trees_share_no_objects(project):
+    other = shutil.copytree(project.root / "stock", project.root / "other")
+    (other / "version").write_text("two")
+    for linux, version in ("stock", "one"), ("other", "two"), ("linux.tar", "one"):
+        assert build_from(project, linux) == (True, False)
+        assert (project.workspace.source / "version").read_text() == version
+
+
+def test_an_edit_to_the_tree_costs_only_what_it_changes(project):
+    project.write("stock/deleted", "")
+    build_from(project, "stock")
+    project.write("stock/.git/index", "")
+    assert build_from(project, None) == (False, True)
+
+    copy = project.workspace.source
+    for name in "Makefile", "version":
+        os.utime(copy / name, (1, 1))
+    os.utime(project.write("stock/version", "two"), (0, 0))
+    (project.root / "stock/deleted").unlink()
+    assert build_from(project, None) == (True, True)
+    assert (copy / "Makefile").stat().st_mtime == 1 < (copy / "version").stat().st_mtime
+    assert (copy / "version").read_text() == "two" and not (copy / "deleted").exists()
+
+
+def test_a_built_tree_is_cleaned_in_a_copy_that_leads_nowhere_else(tmp_path, monkeypatch):
+    tree, copy = tmp_path / "linux", tmp_path / "linux/build/copy"
+    makefile = "mrproper:\n\trm -r $(KBUILD_OUTPUT).config include/config\n"
+    put(tree, {"Makefile": makefile, ".config": "", "a.o": "", "run.sh": "", "build/old": ""})
+    put(tmp_path, {"shared/config/auto.conf": "", "shared/a.h": "a", "output/.config": ""})
+    (tree / "run.sh").chmod(0o555)
+    for name, target in {"include": "../shared", "near": "run.sh", "loop": tree}.items():
+        (tree / name).symlink_to(target)
+    monkeypatch.setenv("KBUILD_OUTPUT", f"{tmp_path}/output/")
+    copy.mkdir()
+    before = snapshot(tmp_path)
+
+    origin.copy(tree, tree / "build", copy)
+    assert before.items() <= snapshot(tmp_path).items()
+    assert set(snapshot(copy)) == {"Makefile", "run.sh", "near", "include", "include/a.h"}
+    assert (copy / "near").is_symlink() and (copy / "run.sh").stat().st_mode & 0o700 == 0o700
+
+
+@pytest.mark.parametrize("top", [".", "linux-6.12.1", "./any name"])
+def test_a_tarball_may_have_any_top(project, top):
+    with tarfile.open(project.root / "a:b.tgz", "w:gz") as tar:
+        tar.add(project.root / "stock", top)
+    build_from(project, "a:b.tgz")
+    assert (project.workspace.source / "version").read_text() == "one"
+
+
+@pytest.mark.parametrize(
+    ("linux", "cause"),
+    [
+        ("bin", "/bin is not a kernel source tree"),
+        ("stock/version", "tar failed"),
+        ("empty.tar", "does not hold one kernel tree"),
+        ("build/linux", "is where the build works"),
+    ],
+)
+def test_a_refused_linux_leaves_the_last_build(project, monkeypatch, linux, cause):
+    project.pack("not a tarball\n" * 100)
+    build_from(project, "linux.tar")
+    tarfile.open(project.root / "empty.tar", "w").close()
+    monkeypatch.setattr(source, "install", install)
+    with pytest.raises(PibeError, match=cause):
+        build_from(project, linux)
+    assert (project.root / "build/obj/plain/marker.o").exists()
+    assert build_from(project, None) == (False, True)
+
+
+def test_a_tree_of_the_users_in_the_build_directory_is_not_replaced(project):
+    mine = project.write("build/linux/Makefile", "mine")
+    with pytest.raises(PibeError, match="a tree of your own"):
+        project.build()
+    assert mine.read_text() == "mine"
 
 
 def test_a_dropped_option_stops_the_build(project):

@@ -5,12 +5,12 @@ import json
 import os
 import random
 import shutil
-import tarfile
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
+import stock_trees
 import test_kernels
 from pibe import cli
 from pibe.bench import comparison
@@ -219,17 +219,16 @@ def test_a_missing_kernel_names_the_command_that_builds_it(bench, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def stock(workspace, tmp_path_factory):
+def stock(tmp_path_factory):
     """The stock files that have hooks."""
     root = tmp_path_factory.mktemp("stock")
-    missing = {"Makefile", "Kconfig", *(hook.file for hook in table.load([sources._HOOKS]).hooks)}
-    with tarfile.open(workspace.tarball, "r|xz") as tar:
-        while missing:
-            member = tar.next()
-            if (name := member.name.partition("/")[2]) in missing:
-                (root / name).parent.mkdir(parents=True, exist_ok=True)
-                (root / name).write_bytes(tar.extractfile(member).read())
-                missing.remove(name)
+    for name in {
+        "Makefile",
+        "Kconfig",
+        *(hook.file for hook in table.load([sources._HOOKS]).hooks),
+    }:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(stock_trees.installed() / name, root / name)
     return root
 
 

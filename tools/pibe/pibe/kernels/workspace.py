@@ -94,11 +94,14 @@ class Kernel:
 @dataclass(frozen=True)
 class Workspace:
     root: Path
-    tarball: Path = Path("/usr/src/linux-source-6.12.tar.xz")
+    linux: Path | None = None
+    """The tarball or tree to build from, unless it is to be the same as last time."""
 
     @classmethod
     def from_environment(cls) -> "Workspace":
-        return cls(Path(os.environ.get("PIBE_BUILD") or "build").absolute())
+        linux = os.environ.get("PIBE_LINUX")
+        root = Path(os.environ.get("PIBE_BUILD") or "build").absolute()
+        return cls(root, Path(linux) if linux else None)
 
     @property
     def source(self) -> Path:

@@ -5,22 +5,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from pibe.errors import PibeError
+from pibe import apt
 from pibe.kernels.workspace import Workspace
 from pibe.programs import require, run
 from pibe.result_cache import digest
-
-# A package manager of our own: the system's sources, lists, cache and hooks stay as they are.
-_APT_CONFIG = """
-Dir::Etc::SourceList "{work}/sources.list";
-Dir::Etc::SourceParts "{work}/none";
-Dir::State::Lists "{work}/lists";
-Dir::Cache "{work}";
-Debug::NoLocking "true";
-Acquire::Languages "none";
-#clear Acquire::IndexTargets::deb::DEP-11;
-#clear APT::Update;
-"""
 
 
 def unpacked(packages: Sequence[str]) -> Path:
@@ -43,18 +31,9 @@ def unpacked(packages: Sequence[str]) -> Path:
 
 
 def _download(packages: Sequence[str], work: Path) -> list[Path]:
-    apt = require("apt-get", "apt")
-    line = "deb $(REPO_URI) $(RELEASE) main non-free"
-    mirrors = run([apt, "indextargets", "--format", line, "Origin: Debian"]).splitlines()
-    if not mirrors:
-        raise PibeError("apt knows no Debian mirror to take the programs from; run apt-get update")
-    (work / "sources.list").write_text("".join(f"{each}\n" for each in sorted(set(mirrors))))
-    (work / "apt.conf").write_text(_APT_CONFIG.format(work=work))
-    for name in ("none", "lists/partial", "archives/partial"):
-        (work / name).mkdir(parents=True)
-
-    private: list[str | Path] = [apt, "--config-file", work / "apt.conf", "--yes"]
-    run([*private, "update", "--error-on=any"])
-    options = ("--download-only", "--reinstall", "--no-install-recommends")
-    run([*private, "install", *options, *packages])
+    sources = (f"deb {address} {suite} main non-free" for address, suite in apt.mirrors())
+    private = apt.Apt(work, sources)
+    private.run("apt-get", "update", "--error-on=any")
+    options = ("--yes", "--download-only", "--reinstall", "--no-install-recommends")
+    private.run("apt-get", "install", *options, *packages)
     return sorted(work.glob("archives/*.deb"))
