@@ -58,6 +58,10 @@ Cleanup::Cleanup(PassBuilder &PB) {
 }
 
 void Cleanup::run(Function &F, FunctionAnalysisManager &FAM) {
+  // LLVM 19 lets such a function jump to one that overwrites what it has saved.
+  if (F.hasFnAttribute("no_caller_saved_registers"))
+    F.addFnAttr("disable-tail-calls", "true");
+
   foldSettledGuesses(F);
   Passes.run(F, FAM);
   if (foldSettledGuesses(F)) {

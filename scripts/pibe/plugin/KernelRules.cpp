@@ -152,6 +152,8 @@ static std::optional<Refusal> refuseInstruction(const Instruction &I) {
   if (Call->getIntrinsicID() == Intrinsic::vastart || Call->isMustTailCall() ||
       Call->hasFnAttr(Attribute::ReturnsTwice))
     return Refusal{"NotViable", "it uses va_start, musttail or setjmp"};
+  if (Call->cannotDuplicate())
+    return Refusal{"NotViable", "it makes a call that may not be copied"};
   if (hasNamedLabel(*Call))
     return Refusal{"NamedLabel", "its assembly defines a named label"};
   return std::nullopt;
@@ -256,8 +258,11 @@ static bool isNoinline(const CallBase &Call, const Function &Callee) {
   return Callee.hasFnAttribute(Attribute::NoInline) && !ForSection;
 }
 
+/// A structure that is passed by value becomes a local of each copy.
 static uint64_t localBytes(const Function &F) {
   uint64_t Bytes = 0;
+  for (const Argument &Arg : F.args())
+    Bytes += alignTo(Arg.getPassPointeeByValueCopySize(F.getDataLayout()), 8);
   for (const Instruction &I : F.getEntryBlock())
     if (auto *Alloca = dyn_cast<AllocaInst>(&I))
       if (auto Size = Alloca->getAllocationSize(F.getDataLayout()))
@@ -272,9 +277,10 @@ std::optional<Refusal> KernelRules::refuseSettings(Function &Caller,
   if (Caller.hasFnAttribute("fentry-call") &&
       !Callee.hasFnAttribute("fentry-call"))
     return Refusal{"Notrace", "the copy could be traced"};
-  if (Callee.hasStackProtectorFnAttr() && !Caller.hasStackProtectorFnAttr() &&
+  // Code that changes the canary is built without one, and must stay so.
+  if (Callee.hasStackProtectorFnAttr() != Caller.hasStackProtectorFnAttr() &&
       localBytes(Callee))
-    return Refusal{"StackProtector", "its locals would lose their canary"};
+    return Refusal{"StackProtector", "its locals would lose or gain a canary"};
   if (!FAM.getResult<TargetIRAnalysis>(Caller).areInlineCompatible(&Caller,
                                                                    &Callee))
     return Refusal{"TargetFeatures", "it uses other processor features"};
@@ -368,23 +374,28 @@ bool pibe::maySplit(const Function &F) {
          none_of(F, leavesUserMemoryOpen);
 }
 
+/// Any intrinsic but these is taken to depend on the frame that it runs in.
+static bool worksInAnyFrame(const IntrinsicInst &Call) {
+  return Call.hasFnAttr(Attribute::Speculatable) || isa<MemIntrinsic>(Call) ||
+         Call.isAssumeLikeIntrinsic() ||
+         is_contained(
+             {Intrinsic::prefetch, Intrinsic::trap, Intrinsic::ubsantrap},
+             Call.getIntrinsicID());
+}
+
 /// ASM_CALL_CONSTRAINT reads %rsp, passes it through the assembly and writes it
 /// back. LLVM may part the three, and the value is wrong in any other frame.
-static bool usesStackPointer(const Instruction &I) {
+static bool needsThisFrame(const Instruction &I) {
+  if (auto *Intrinsic = dyn_cast<IntrinsicInst>(&I))
+    return !worksInAnyFrame(*Intrinsic);
   auto *Call = dyn_cast<CallBase>(&I);
-  if (auto *Asm =
-          Call ? dyn_cast<InlineAsm>(Call->getCalledOperand()) : nullptr)
-    return StringRef(Asm->getConstraintString()).contains("sp}");
-  return Call && is_contained({Intrinsic::read_register,
-                               Intrinsic::read_volatile_register,
-                               Intrinsic::write_register, Intrinsic::stacksave,
-                               Intrinsic::stackrestore},
-                              Call->getIntrinsicID());
+  auto *Asm = Call ? dyn_cast<InlineAsm>(Call->getCalledOperand()) : nullptr;
+  return Asm && StringRef(Asm->getConstraintString()).contains("sp}");
 }
 
 bool pibe::mayMove(const BasicBlock &Block) {
   return !isa<ReturnInst, CallBrInst>(Block.getTerminator()) &&
          none_of(Block, [](const Instruction &I) {
-           return refuseInstruction(I) || usesStackPointer(I);
+           return refuseInstruction(I) || needsThisFrame(I);
          });
 }

@@ -122,7 +122,7 @@ CallBase &pibe::promoteCall(CallBase &Call, Function &Callee, double Share) {
         SmallVector<Value *>(Call.arg_begin(),
                              Call.arg_begin() + Callee.arg_size()),
         "", Then->getIterator());
-    Shorter->setTailCall(Call.isTailCall());
+    Shorter->setTailCallKind(cast<CallInst>(Call).getTailCallKind());
     Shorter->setCallingConv(Call.getCallingConv());
     Shorter->setDebugLoc(Call.getDebugLoc());
     Direct = Shorter;

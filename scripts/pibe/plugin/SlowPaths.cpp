@@ -7,6 +7,7 @@
 #include "llvm/Analysis/CFG.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/ProfDataUtils.h"
 #include "llvm/Transforms/Utils/CodeExtractor.h"
 #include "llvm/Transforms/Utils/PromoteMemToReg.h"
@@ -181,9 +182,20 @@ static CallInst &returnInRegisters(CallInst &Call, unsigned Outputs) {
   return *NewCall;
 }
 
+/// Makes every local of \p F live from its entry to its return. CodeExtractor
+/// moves a local only by its lifetime markers, and moves those by rules that
+/// fail in loops. Without them a slow path just borrows its parent's locals.
+/// They stop sharing stack slots, but the limits on frames assume no sharing.
+static void pinLocals(Function &F) {
+  for (Instruction &I : make_early_inc_range(instructions(F)))
+    if (I.isLifetimeStartOrEnd())
+      I.eraseFromParent();
+}
+
 SmallVector<CallBase *> pibe::splitSlowPaths(Function &F, double Entries) {
   SmallVector<CallBase *> Calls;
   for (const Region &Blocks : findSlowPaths(F, Entries)) {
+    pinLocals(F);
     CallCount Count = hottestCall(Blocks);
     SetVector<Value *> Inputs, Outputs;
     // Not "cold": objtool takes such a function for a part of its parent.

@@ -47,15 +47,26 @@ static void markCall(const Site &S, double Runs, const OptOuts &Wishes) {
                               "0:\n" + Marks, "", /*hasSideEffects=*/true));
 }
 
+/// Each scalar in a result takes a register, however deeply it is nested.
+static uint64_t resultRegisters(Type &Result) {
+  if (Result.isArrayTy())
+    return Result.getArrayNumElements() *
+           resultRegisters(*Result.getArrayElementType());
+  if (!Result.isStructTy())
+    return Result.isIntegerTy() ? divideCeil(Result.getIntegerBitWidth(), 64)
+                                : 1;
+  uint64_t Registers = 0;
+  for (Type *Field : Result.subtypes())
+    Registers += resultRegisters(*Field);
+  return Registers;
+}
+
 /// Its callers may keep values in registers that C functions overwrite.
 static bool savesMoreRegisters(const Function &F) {
-  Type *Result = F.getReturnType();
   return !is_contained({CallingConv::C, CallingConv::Fast},
                        F.getCallingConv()) ||
          F.hasFnAttribute("no_caller_saved_registers") ||
-         (Result->isSized() &&
-          F.getDataLayout().getTypeAllocSize(Result) > 16) ||
-         (Result->isStructTy() && Result->getStructNumElements() > 2);
+         resultRegisters(*F.getReturnType()) > 2;
 }
 
 void pibe::markSwitches(Editor &E, double StubShare) {
