@@ -9,8 +9,8 @@
  *	guard:	[ "mov" poison to %r11 ]; "cmovne"...
  *	naming:	"push" constant; "jmp" recorder
  *
- * A miss is the thunk, its recorder, the naming, or a learnable site of its own
- * just before the stub.
+ * An "int3" follows every "jmp". A miss is the thunk, its recorder, the naming,
+ * or a learnable site of its own just before the stub.
  */
 
 #include <stdint.h>
@@ -32,7 +32,8 @@ enum { AX, CX, DX, BX, SP, BP, SI, DI, R8, R9, R10, R11, R12, R13, R14, R15 };
 #define CC_BELOW	0x2
 #define CC_NOT_EQUAL	0x5
 #define PUSH_IMM32	0x68
-#define JUMP_SIZE	5
+/* With its INT3. */
+#define JUMP_SIZE	6
 #define THUNK_SIZE	32
 
 /* The stub's end is how far it has been read. */
@@ -48,6 +49,11 @@ static struct instruction take(struct stub *stub)
 	stub->fault_at = insn.addr;
 	stub->end += insn.len;
 	return insn;
+}
+
+static const char *take_trap(struct stub *stub)
+{
+	return take(stub).flow == FLOW_TRAP ? NULL : "no trap follows a jump";
 }
 
 static long last_field(const struct instruction *insn)
@@ -163,6 +169,9 @@ static const char *read_arm(struct stub *stub)
 	insn = take(stub);
 	if (insn.flow != FLOW_JUMP || insn.dest != last_field(&compare))
 		return "an arm does not jump to what it compared";
+	fault = take_trap(stub);
+	if (fault)
+		return fault;
 	if (skip.dest != stub->end)
 		return "a miss does not go to the end of its arm";
 
@@ -217,7 +226,7 @@ static const char *read_search(struct stub *stub, unsigned long return_thunk)
 
 	if (!is_miss(stub, take(stub).dest, return_thunk))
 		return "a miss does not go to its thunk";
-	return NULL;
+	return take_trap(stub);
 }
 
 void read_stub(struct stub *stub, unsigned long start, unsigned long return_thunk)
@@ -234,5 +243,6 @@ void read_stub(struct stub *stub, unsigned long start, unsigned long return_thun
 	    named_operand(stub->end) == stub->operand) {
 		take(stub);
 		take(stub);
+		stub->fault = take_trap(stub);
 	}
 }

@@ -182,9 +182,10 @@ TEST(every_stub_is_guarded_and_falls_back_to_its_thunk)
 
 	for (size_t i = 0; i < sites_behind.nr; i++) {
 		const struct instruction *site = &sites_behind.list[i];
-		const struct live_stub *planned = stub_at(site->addr + site->len);
+		const struct live_stub *planned = stub_at(site->addr + site->len + 1);
 		const struct live_stub *learned = stub_at(site->dest);
 
+		EXPECT_EQ(INT3, *bytes_at(site->addr + site->len));
 		ASSERT_NE(NULL, planned) TH_LOG("%s", describe_address(site->addr));
 		EXPECT_EQ(planned->operand, learned ? learned->operand : recorded_operand(site->dest))
 			TH_LOG("%s", describe_address(site->addr));
@@ -328,6 +329,7 @@ enum flaw {
 	NO_FLAW, NARROW_COMPARE, OTHER_OPERAND, ORDER_TEST, MISS_INTO_GUARD, MISSING_MOVE,
 	NARROW_MOVE, MOVE_IF_EQUAL, UNPOISONED_SOURCE, MAPPED_POISON, KEPT_RETURN_ADDRESS,
 	OTHER_TARGET, SPLIT_INTO_ARM, OTHER_THUNK, BARE_RETURN, LIVE_R11, OTHER_SCRATCH,
+	UNTRAPPED_HIT, UNTRAPPED_MISS,
 };
 
 enum { DX = 2, R10 = 10, R11 };
@@ -361,10 +363,11 @@ static void put_relative(unsigned long dest)
 	put_32(dest - (cursor + sizeof(int32_t)));
 }
 
-static void put_jump(unsigned long dest)
+static void put_jump(unsigned long dest, bool trapped)
 {
 	put(0xe9);
 	put_relative(dest);
+	put(trapped ? INT3 : 0x90);
 }
 
 static void put_guard(const struct form *form, unsigned long poison, enum flaw flaw)
@@ -413,7 +416,7 @@ static void put_arm(const struct form *form, unsigned long target, unsigned long
 	put_guard(form, poison, flaw);
 	if (is_return && flaw != KEPT_RETURN_ADDRESS)
 		put(0x48, 0x8d, 0x64, 0x24, 0x08);
-	put_jump(target + (flaw == OTHER_TARGET));
+	put_jump(target + (flaw == OTHER_TARGET), flaw != UNTRAPPED_HIT);
 	if (flaw != MISS_INTO_GUARD)
 		*bytes_at(guard - 1) = cursor - guard;
 }
@@ -437,14 +440,15 @@ static unsigned long put_stub(const struct form *form, enum flaw flaw)
 	put(0x72, 0);
 	split = cursor;
 	put_arm(form, target + 32, poison, NO_FLAW);
-	put_jump(thunk);
+	put_jump(thunk, true);
 	*bytes_at(split - 1) = cursor - split + (flaw == SPLIT_INTO_ARM ? 10 : 0);
 
 	put_arm(form, target, poison, flaw);
 	if (flaw == BARE_RETURN)
 		put(0xc3);
 	else
-		put_jump(flaw == OTHER_THUNK ? symbol_address("__x86_indirect_thunk_rcx") : thunk);
+		put_jump(flaw == OTHER_THUNK ? symbol_address("__x86_indirect_thunk_rcx") : thunk,
+			 flaw != UNTRAPPED_MISS);
 	return start;
 }
 
@@ -523,6 +527,14 @@ FIXTURE_VARIANT_ADD(written_stub, live_r11) {
 
 FIXTURE_VARIANT_ADD(written_stub, other_scratch) {
 	OTHER_SCRATCH, "unpoisoned"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, untrapped_hit) {
+	UNTRAPPED_HIT, "no trap"
+};
+
+FIXTURE_VARIANT_ADD(written_stub, untrapped_miss) {
+	UNTRAPPED_MISS, "no trap"
 };
 
 static bool can_have(const struct form *form, enum flaw flaw)

@@ -58,8 +58,8 @@ static void emit_rel32(struct emitter *e, unsigned long dest)
 
 static void emit_jump(struct emitter *e, unsigned long dest)
 {
-	emit(e, 0xe9);
-	emit_rel32(e, dest);
+	pibe_write_jump(e->next, (void *)((unsigned long)e->next + e->bias), (void *)dest);
+	e->next += PIBE_JUMP_SIZE;
 }
 
 static void emit_compare(struct emitter *e, unsigned long target)

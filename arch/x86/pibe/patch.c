@@ -14,7 +14,10 @@
 
 static void __init poke_jump(u8 *addr, const void *dest)
 {
-	text_poke_early(addr, text_gen_insn(JMP32_INSN_OPCODE, addr, dest), JMP32_INSN_SIZE);
+	u8 jump[PIBE_JUMP_SIZE];
+
+	pibe_write_jump(jump, addr, dest);
+	text_poke_early(addr, jump, sizeof(jump));
 }
 
 static unsigned int __init find_target_store(const u8 *thunk)
@@ -22,7 +25,7 @@ static unsigned int __init find_target_store(const u8 *thunk)
 	static const u8 trap[PIBE_TRAP_SIZE] __initconst = {
 		CALL_INSN_OPCODE, 1, 0, 0, 0, INT3_INSN_OPCODE
 	};
-	const unsigned int last = RETPOLINE_THUNK_SIZE - PIBE_STORE_TARGET_SIZE - JMP32_INSN_SIZE;
+	const unsigned int last = RETPOLINE_THUNK_SIZE - PIBE_STORE_TARGET_SIZE - PIBE_JUMP_SIZE;
 
 	for (unsigned int store = sizeof(trap); store <= last; store++) {
 		if (!memcmp(thunk + store - sizeof(trap), trap, sizeof(trap)))

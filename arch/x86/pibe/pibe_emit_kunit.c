@@ -113,7 +113,8 @@ static int execute_wide(struct cpu *cpu, const u8 *p)
 
 /*
  * Run the stub on @value, but take each branch as if the value were @predicted.
- * An unknown instruction, or a backward branch, ends the run inside the stub.
+ * An unknown instruction, a backward branch, or a jump that no INT3 follows,
+ * ends the run inside the stub.
  */
 static struct cpu run(const struct fixture *f, unsigned long value, unsigned long predicted)
 {
@@ -123,7 +124,7 @@ static struct cpu run(const struct fixture *f, unsigned long value, unsigned lon
 		const u8 *p = &f->code[cpu.ip - STUB_ADDRESS];
 		long advance = 0;
 
-		if (p[0] == 0xe9) {
+		if (p[0] == 0xe9 && p[5] == 0xcc) {
 			cpu.ip += 5 + imm32(p + 1);
 			break;
 		}

@@ -52,10 +52,10 @@ extern const struct pibe_plan_entry __pibe_learnable_start[], __pibe_learnable_e
 #define PIBE_MIN_TREE_ARMS	6
 
 /* The emitter's sizes: no stub is larger than the sum of its parts. */
-#define PIBE_RETURN_ARM_SIZE	63
+#define PIBE_RETURN_ARM_SIZE	64
 #define PIBE_ALL_REGISTERS_SIZE	25	/* more, with PIBE_ARM_ALL_REGISTERS */
-#define PIBE_CALL_ARM_SIZE	45
-#define PIBE_STUB_END_SIZE	5
+#define PIBE_CALL_ARM_SIZE	46
+#define PIBE_STUB_END_SIZE	6
 #define PIBE_TREE_SIZE		4	/* more for each arm of a tree */
 #define PIBE_MAX_ARM_SIZE	(PIBE_RETURN_ARM_SIZE + PIBE_ALL_REGISTERS_SIZE + PIBE_TREE_SIZE)
 

@@ -18,6 +18,9 @@
 #define PIBE_DROP_RETURN	0x0824648d48
 #define PIBE_DROP_RETURN_SIZE	5
 
+/* A JMP, and the INT3 that stops a CPU which speculates straight past it. */
+#define PIBE_JUMP_SIZE		6
+
 #define PIBE_NR_REGISTERS	16
 /* In place of a register: the target is the return address. */
 #define PIBE_RETURN		(-1)
@@ -55,6 +58,16 @@ struct pibe_switch_totals {
 struct pibe_plan_entry;
 
 extern const long pibe_poison;
+
+/* Write into @code a jump to @dest that will run at @address. */
+static inline void pibe_write_jump(u8 *code, const void *address, const void *dest)
+{
+	s32 displacement = (const u8 *)dest - ((const u8 *)address + PIBE_JUMP_SIZE - 1);
+
+	code[0] = 0xe9;
+	__builtin_memcpy(code + 1, &displacement, sizeof(displacement));
+	code[PIBE_JUMP_SIZE - 1] = 0xcc;
+}
 
 u8 *pibe_plan_address(const struct pibe_plan_entry *entry);
 u8 *pibe_site_end(const struct pibe_plan_entry *site);

@@ -11,11 +11,11 @@
 #include <asm/nospec-branch.h>
 #include <asm/unwind_hints.h>
 
-/* A RET with room for the JMP that pibe_patch_text() may put in its place. */
+/* A RET with room for the JMP that pibe_patch_text() may put in its place, and a trap after that. */
 .macro PATCHABLE_RET
 	ANNOTATE_UNRET_SAFE
 	ret
-	.fill 4, 1, 0xcc
+	.fill 5, 1, 0xcc
 .endm
 
 	.section .text..__x86.pibe_thunk, "ax"
@@ -63,5 +63,6 @@ SYM_CODE_START(pibe_near_return)
 	UNWIND_HINT_FUNC
 	ANNOTATE_NOENDBR
 	RET
+	int3
 SYM_CODE_END(pibe_near_return)
 #endif

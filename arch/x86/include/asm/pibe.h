@@ -69,7 +69,7 @@
 /* Stands before each RET that call depth tracking keeps out of the return thunk. */
 .macro PIBE_PRIVATE_RETURN
 #ifdef CONFIG_PIBE_HARDEN
-	ALTERNATIVE "", "jmp pibe_private_return", X86_FEATURE_CALL_DEPTH
+	ALTERNATIVE "", "jmp pibe_private_return; int3", X86_FEATURE_CALL_DEPTH
 #endif
 .endm
 
@@ -82,6 +82,7 @@
 	pushq	$__KERNEL_CS
 	pushq	$pibe_near_return
 	lretq
+	int3
 #endif
 .endm
 

@@ -247,11 +247,12 @@ static int __init compare_to_home(const void *key, const void *branch)
  * @site: the first of the switch's sites
  * @room: where an instruction may be put to take the misses
  *
- * Return: the size of that instruction, or 0 if @site may not be learned.
+ * Return: the size of that instruction and its trap, or 0 if @site may not be learned.
  */
 size_t __init pibe_learn_behind(const void *site, u8 *room)
 {
 	struct pibe_branch *branch = NULL;
+	u8 jump[PIBE_JUMP_SIZE];
 	s32 home = (long)site;
 
 	if (vmlinux_text)
@@ -260,13 +261,13 @@ size_t __init pibe_learn_behind(const void *site, u8 *room)
 	if (!branch)
 		return 0;
 
-	text_poke_early(room, text_gen_insn(JMP32_INSN_OPCODE, room, pibe_thunk_of(branch)),
-			JMP32_INSN_SIZE);
+	pibe_write_jump(jump, room, pibe_thunk_of(branch));
+	text_poke_early(room, jump, sizeof(jump));
 	branch->end = (long)room + JMP32_INSN_SIZE;
 	branch->size = JMP32_INSN_SIZE;
 	if (branch->type == PIBE_BRANCH_CALL)
 		branch->type = PIBE_BRANCH_JUMP;
-	return JMP32_INSN_SIZE;
+	return sizeof(jump);
 }
 
 /* @room is the first byte of the stubs' text that the plan has left. False on failure. */

@@ -67,6 +67,7 @@ SYM_CODE_START(pibe_return_miss)
 	ANNOTATE_NOENDBR
 	RECORD_MISS 32(%rsp)
 	RET
+	int3
 SYM_CODE_END(pibe_return_miss)
 
 .macro INDIRECT_MISS reg
@@ -80,6 +81,7 @@ SYM_INNER_LABEL(pibe_call_miss_\reg, SYM_L_LOCAL)
 	UNWIND_HINT_MISS
 	RECORD_MISS %\reg
 	jmp	__x86_indirect_thunk_\reg
+	int3
 .else
 	ud2
 .endif

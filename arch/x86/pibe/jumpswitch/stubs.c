@@ -22,7 +22,7 @@
 #define POOL_GRAIN_ORDER	4
 #define PUSH_IMM32_OPCODE	0x68
 /* push $end; jmp recorder */
-#define NAMING_SIZE		(5 + JMP32_INSN_SIZE)
+#define NAMING_SIZE		(5 + PIBE_JUMP_SIZE)
 
 struct stub {
 	u8 *start;
@@ -103,8 +103,8 @@ static size_t emit_stub(const struct pibe_branch *branch, const struct pibe_targ
 	code[size] = PUSH_IMM32_OPCODE;
 	put_unaligned_le32(branch->end, &code[size + 1]);
 	size += NAMING_SIZE;
-	__text_gen_insn(code + size - JMP32_INSN_SIZE, JMP32_INSN_OPCODE,
-			address + size - JMP32_INSN_SIZE, recorder_of(branch), JMP32_INSN_SIZE);
+	pibe_write_jump(code + size - PIBE_JUMP_SIZE, address + size - PIBE_JUMP_SIZE,
+			recorder_of(branch));
 	return size;
 }
 

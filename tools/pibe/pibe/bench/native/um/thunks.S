@@ -13,6 +13,7 @@ SYM_INNER_LABEL(__x86_indirect_thunk_\reg, SYM_L_GLOBAL)
 	int3
 1:	mov	%\reg, (%rsp)
 	jmp	pibe_fenced_return
+	int3
 .endm
 
 	.balign RETPOLINE_THUNK_SIZE, 0xcc
