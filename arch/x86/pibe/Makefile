@@ -7,6 +7,7 @@ obj-$(CONFIG_PIBE_JUMPSWITCH)	+= jumpswitch/
 obj-$(CONFIG_PIBE_PROFILE_SAMPLER) += sampler/
 
 ifdef CONFIG_PIBE_HARDEN
+obj-$(CONFIG_X86_KERNEL_IBT)	+= endbr.o endbr_thunks.o
 obj-$(CONFIG_PIBE_KUNIT_TEST)	+= pibe_route_kunit.o pibe_interrupt_kunit.o
 endif
 ifdef CONFIG_PIBE_STUBS

@@ -3,16 +3,12 @@
 #define _ARCH_X86_PIBE_HARDEN_H
 
 #include <linux/types.h>
+#include <asm/pibe_interrupt.h>
 
 #include "switch.h"
 
 struct pt_regs;
 struct seq_buf;
-
-/* The CALL that sets a thunk's speculation trap, and the INT3 that is the trap. */
-#define PIBE_TRAP_SIZE		6
-/* mov %reg, (%rsp) */
-#define PIBE_STORE_TARGET_SIZE	4
 
 /* Labels in thunks.S. */
 extern u8 pibe_return_thunk[], pibe_fenced_return[], pibe_thunk_exit[];
@@ -59,10 +55,12 @@ struct pibe_route {
 /**
  * struct pibe_retpolines - an array of indirect thunks, one for each register
  * @start: the first thunk; NULL if the array holds no retpolines
+ * @order: each thunk takes 2^@order bytes
  * @store: the offset in each thunk of the instruction that follows the trap
  */
 struct pibe_retpolines {
 	u8 *start;
+	unsigned int order;
 	unsigned int store;
 };
 
@@ -73,9 +71,11 @@ struct pibe_retpolines {
  * @no_switches: pibe=noswitch
  * @no_return_switches: pibe=noreturnswitch
  * @any_module: pibe=anymodule
+ * @checks_endbr: the retpolines make IBT's check of their targets
  * @stock_thunk: the return thunk that stock Linux selected, or NULL
  * @route: the way of every return
- * @retpolines: the usual indirect thunks, and those of call depth tracking
+ * @retpolines: the usual indirect thunks, the two arrays of call depth tracking,
+ *	and those that check for ENDBR
  * @switches: the switches that were applied
  */
 struct pibe_state {
@@ -84,9 +84,10 @@ struct pibe_state {
 	bool no_switches;
 	bool no_return_switches;
 	bool any_module;
+	bool checks_endbr;
 	void *stock_thunk;
 	struct pibe_route route;
-	struct pibe_retpolines retpolines[3];
+	struct pibe_retpolines retpolines[4];
 	struct pibe_switch_totals switches;
 };
 
@@ -106,5 +107,6 @@ struct pibe_route pibe_choose_route(struct pibe_defences on, enum pibe_stock_thu
 void pibe_thunk_early_code(void);
 void pibe_describe_modules(struct seq_buf *out);
 void pibe_finish_thunk(struct pt_regs *regs);
+unsigned long pibe_saved_register(const struct pt_regs *regs, unsigned int reg);
 
 #endif /* _ARCH_X86_PIBE_HARDEN_H */

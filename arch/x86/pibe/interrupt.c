@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A thunk's CALL puts a trap on top of the RSB for its RET to find. An
- * interrupt between the two leaves other entries there, so the thunk must not
- * resume. Finish it in the saved registers instead: IRET predicts nothing.
+ * The part of the repair after an interrupt that needs all the saved registers.
+ * <asm/pibe_interrupt.h> has the reason, and the rest.
  */
 #include <linux/array_size.h>
 #include <linux/compiler.h>
@@ -14,39 +13,37 @@
 
 #include "harden.h"
 
-/* In the order of the instruction encoding, as the thunk arrays are. */
-static const u8 register_offsets[] = {
-	offsetof(struct pt_regs, ax),  offsetof(struct pt_regs, cx),
-	offsetof(struct pt_regs, dx),  offsetof(struct pt_regs, bx),
-	offsetof(struct pt_regs, sp),  offsetof(struct pt_regs, bp),
-	offsetof(struct pt_regs, si),  offsetof(struct pt_regs, di),
-	offsetof(struct pt_regs, r8),  offsetof(struct pt_regs, r9),
-	offsetof(struct pt_regs, r10), offsetof(struct pt_regs, r11),
-	offsetof(struct pt_regs, r12), offsetof(struct pt_regs, r13),
-	offsetof(struct pt_regs, r14), offsetof(struct pt_regs, r15),
-};
-
-static __always_inline void emulate_return(struct pt_regs *regs)
+/* @reg is a number of the instruction encoding, by which the arrays of thunks are ordered. */
+noinstr unsigned long pibe_saved_register(const struct pt_regs *regs, unsigned int reg)
 {
-	regs->ip = *(unsigned long *)regs->sp;
-	regs->sp += sizeof(long);
+	static const u8 offsets[PIBE_NR_REGISTERS] = {
+		offsetof(struct pt_regs, ax),  offsetof(struct pt_regs, cx),
+		offsetof(struct pt_regs, dx),  offsetof(struct pt_regs, bx),
+		offsetof(struct pt_regs, sp),  offsetof(struct pt_regs, bp),
+		offsetof(struct pt_regs, si),  offsetof(struct pt_regs, di),
+		offsetof(struct pt_regs, r8),  offsetof(struct pt_regs, r9),
+		offsetof(struct pt_regs, r10), offsetof(struct pt_regs, r11),
+		offsetof(struct pt_regs, r12), offsetof(struct pt_regs, r13),
+		offsetof(struct pt_regs, r14), offsetof(struct pt_regs, r15),
+	};
+
+	return *(const unsigned long *)((const void *)regs + offsets[reg]);
 }
 
 static __always_inline void finish_retpoline(const struct pibe_retpolines *array,
 					     struct pt_regs *regs)
 {
 	unsigned long distance = regs->ip - (unsigned long)array->start;
-	unsigned long reg = distance / RETPOLINE_THUNK_SIZE;
-	unsigned int offset = distance % RETPOLINE_THUNK_SIZE;
+	unsigned long reg = distance >> array->order;
+	unsigned int offset = distance - (reg << array->order);
 
-	if (!array->start || reg >= ARRAY_SIZE(register_offsets))
+	if (!array->start || reg >= PIBE_NR_REGISTERS)
 		return;
 
-	if (offset == array->store) {
-		regs->ip = *(unsigned long *)((void *)regs + register_offsets[reg]);
+	/* Whether or not it has been stored over the trap's address, the register has the target. */
+	if (offset == array->store || offset == array->store + PIBE_STORE_TARGET_SIZE) {
+		regs->ip = pibe_saved_register(regs, reg);
 		regs->sp += sizeof(long);
-	} else if (offset == array->store + PIBE_STORE_TARGET_SIZE) {
-		emulate_return(regs);
 	}
 }
 
@@ -65,23 +62,12 @@ static __always_inline void finish_switch(struct pt_regs *regs)
 
 noinstr void pibe_finish_thunk(struct pt_regs *regs)
 {
-	const struct pibe_state *state = &pibe_state;
-	const u8 *ip = (u8 *)regs->ip;
-
-	if (state->turned_off_by || user_mode(regs))
-		return;
-
 	if (pibe_in_switch(regs->ip)) {
 		finish_switch(regs);
-	} else if (ip == pibe_return_thunk + PIBE_TRAP_SIZE) {
-		regs->sp += sizeof(long);
-		emulate_return(regs);
-	} else if ((ip >= pibe_fenced_return && ip <= pibe_thunk_exit) ||
-		   (state->route.exit_to_stock && ip == state->stock_thunk)) {
-		emulate_return(regs);
-	} else {
-		/* A finished retpoline may lead into a thunk, but only to its start. */
-		for (int i = 0; i < ARRAY_SIZE(state->retpolines); i++)
-			finish_retpoline(&state->retpolines[i], regs);
+		return;
 	}
+
+	/* A finished retpoline may lead into a thunk, but only to its start. */
+	for (int i = 0; i < ARRAY_SIZE(pibe_state.retpolines); i++)
+		finish_retpoline(&pibe_state.retpolines[i], regs);
 }

@@ -3,13 +3,16 @@
 
 #include <linux/init.h>
 #include <linux/kprobes.h>
+#include <linux/log2.h>
 #include <linux/panic.h>
 #include <linux/string.h>
 #include <asm/cpufeature.h>
+#include <asm/ibt.h>
 #include <asm/nospec-branch.h>
 #include <asm/pibe.h>
 #include <asm/text-patching.h>
 
+#include "endbr.h"
 #include "harden.h"
 
 static void __init poke_jump(u8 *addr, const void *dest)
@@ -20,12 +23,12 @@ static void __init poke_jump(u8 *addr, const void *dest)
 	text_poke_early(addr, jump, sizeof(jump));
 }
 
-static unsigned int __init find_target_store(const u8 *thunk)
+static unsigned int __init find_target_store(const u8 *thunk, unsigned int size)
 {
 	static const u8 trap[PIBE_TRAP_SIZE] __initconst = {
 		CALL_INSN_OPCODE, 1, 0, 0, 0, INT3_INSN_OPCODE
 	};
-	const unsigned int last = RETPOLINE_THUNK_SIZE - PIBE_STORE_TARGET_SIZE - PIBE_JUMP_SIZE;
+	const unsigned int last = size - PIBE_STORE_TARGET_SIZE - PIBE_JUMP_SIZE;
 
 	for (unsigned int store = sizeof(trap); store <= last; store++) {
 		if (!memcmp(thunk + store - sizeof(trap), trap, sizeof(trap)))
@@ -42,10 +45,30 @@ static unsigned int __init find_target_store(const u8 *thunk)
 static void __init fence_retpolines(struct pibe_retpolines *array, retpoline_thunk_t *thunks)
 {
 	for (int reg = 0; reg < PIBE_NR_REGISTERS; reg++) {
-		array->store = find_target_store(thunks[reg]);
+		array->store = find_target_store(thunks[reg], RETPOLINE_THUNK_SIZE);
 		poke_jump(thunks[reg] + array->store + PIBE_STORE_TARGET_SIZE, pibe_fenced_return);
 	}
 	array->start = thunks[0];
+	array->order = ilog2(RETPOLINE_THUNK_SIZE);
+}
+
+/* Leave each retpoline, just before its trap, for one that checks the target first. */
+static void __init check_endbr(struct pibe_state *state)
+{
+	struct pibe_retpolines *checking = &state->retpolines[ARRAY_SIZE(state->retpolines) - 1];
+
+	*checking = (struct pibe_retpolines){
+		.start = pibe_endbr_thunk_array,
+		.order = PIBE_ENDBR_THUNK_ORDER,
+		.store = find_target_store(pibe_endbr_thunk_array, 1 << PIBE_ENDBR_THUNK_ORDER),
+	};
+	pibe_catch_missing_endbr();
+
+	for (struct pibe_retpolines *array = state->retpolines; array < checking; array++) {
+		for (int reg = 0; array->start && reg < PIBE_NR_REGISTERS; reg++)
+			poke_jump(array->start + (reg << array->order) + array->store - PIBE_TRAP_SIZE,
+				  checking->start + (reg << checking->order));
+	}
 }
 
 /*
@@ -85,6 +108,9 @@ void __init pibe_patch_text(void)
 		fence_retpolines(&state->retpolines[1], __x86_indirect_call_thunk_array);
 		fence_retpolines(&state->retpolines[2], __x86_indirect_jump_thunk_array);
 	}
+
+	if (HAS_KERNEL_IBT && state->checks_endbr)
+		check_endbr(state);
 
 	if (IS_ENABLED(CONFIG_PIBE_STUBS) && !state->no_switches)
 		state->switches = pibe_apply_switches(switched_return_thunk(state),

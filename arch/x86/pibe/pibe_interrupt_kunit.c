@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Cut into the live thunks and switches, by single steps (paranoid_entry) and
- * by a timer (error_entry), and look at where each handler is told to resume.
+ * Cut into the live thunks and switches, by single steps (paranoid_entry), by a
+ * timer (error_entry) and by NMIs, and look at where each one is going to resume.
  *
  * The judge is the code at that address, not what PIBE says about it. So these
  * tests fail under pibe=off.
  */
 #include <kunit/test.h>
+#include <linux/delay.h>
 #include <linux/gfp.h>
 #include <linux/hrtimer.h>
 #include <linux/kdebug.h>
@@ -15,7 +16,10 @@
 #include <linux/sched/task_stack.h>
 #include <linux/slab.h>
 #include <linux/unaligned.h>
+#include <linux/workqueue.h>
+#include <asm/apic.h>
 #include <asm/irq_regs.h>
+#include <asm/nmi.h>
 #include <asm/nospec-branch.h>
 #include <asm/text-patching.h>
 #include <asm/unwind.h>
@@ -32,6 +36,7 @@
 /* The most instructions between a trap and its RET: a retpoline, the fence, then safe-RET. */
 #define LONGEST_THUNK	9
 #define NR_SAMPLES	500
+#define NR_NMIS		200
 #define SAMPLE_PERIOD	(100 * NSEC_PER_USEC)
 
 struct finding {
@@ -374,6 +379,64 @@ static void timers_never_stop_inside_a_thunk(struct kunit *test)
 	expect_no_faults(test);
 }
 
+static atomic_t nmi_sent;
+
+static int on_nmi(unsigned int type, struct pt_regs *regs)
+{
+	/* Without FRED, an NMI returns through a copy of its frame, which lies above pt_regs. */
+	unsigned long ip = cpu_feature_enabled(X86_FEATURE_FRED) ? regs->ip :
+								   *(unsigned long *)(regs + 1);
+
+	if (!atomic_read(&nmi_sent))
+		return NMI_DONE;
+
+	if (current == READ_ONCE(watch.task)) {
+		watch.interrupts++;
+		note(&watch.inside_retpoline, in_retpolines(ip) && leads_to_ret(ip), ip);
+		note(&watch.before_ret, leads_to_ret(ip), ip);
+	}
+	atomic_set(&nmi_sent, 0);
+	return NMI_HANDLED;
+}
+
+static void send_nmis(struct work_struct *work)
+{
+	struct task_struct *task;
+
+	while ((task = READ_ONCE(watch.task))) {
+		atomic_set(&nmi_sent, 1);
+		__apic_send_IPI_mask(cpumask_of(task_cpu(task)), NMI_VECTOR);
+		do
+			fsleep(SAMPLE_PERIOD / NSEC_PER_USEC);
+		while (atomic_read(&nmi_sent));
+	}
+}
+
+static void nmis_never_resume_inside_a_thunk(struct kunit *test)
+{
+	unsigned long deadline = jiffies + 20 * HZ;
+	static DECLARE_WORK(sender, send_nmis);
+	bool right = true;
+
+	if (num_online_cpus() < 2)
+		kunit_skip(test, "needs a second CPU to send the NMIs");
+	KUNIT_ASSERT_EQ(test, register_nmi_handler(NMI_LOCAL, on_nmi, 0, KBUILD_MODNAME), 0);
+
+	migrate_disable();
+	watch = (struct watch){ .task = current };
+	schedule_work_on(cpumask_any_but(cpu_online_mask, smp_processor_id()), &sender);
+	while (READ_ONCE(watch.interrupts) < NR_NMIS && time_before(jiffies, deadline))
+		right &= use_both();
+	WRITE_ONCE(watch.task, NULL);
+	flush_work(&sender);
+	migrate_enable();
+	unregister_nmi_handler(NMI_LOCAL, KBUILD_MODNAME);
+
+	KUNIT_EXPECT_TRUE(test, right);
+	KUNIT_EXPECT_GE(test, watch.interrupts, NR_NMIS);
+	expect_no_faults(test);
+}
+
 static struct kunit_case pibe_interrupt_cases[] = {
 	KUNIT_CASE(steps_never_stop_inside_a_thunk),
 	KUNIT_CASE_SLOW(steps_cross_the_allocators),
@@ -382,6 +445,7 @@ static struct kunit_case pibe_interrupt_cases[] = {
 	KUNIT_CASE_SLOW(stubs_are_read_only),
 #endif
 	KUNIT_CASE_SLOW(timers_never_stop_inside_a_thunk),
+	KUNIT_CASE_SLOW(nmis_never_resume_inside_a_thunk),
 	{}
 };
 

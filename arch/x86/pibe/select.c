@@ -69,8 +69,8 @@ struct pibe_route pibe_choose_route(struct pibe_defences on, enum pibe_stock_thu
 }
 EXPORT_SYMBOL_IF_KUNIT(pibe_choose_route);
 
-/* IBT does not see a retpoline's RET. */
-static void __init make_up_for_ibt(void)
+/* FineIBT relies on the CPU's own check, which does not see a retpoline's RET. */
+static void __init replace_fineibt(void)
 {
 #ifdef CONFIG_FINEIBT
 	/* Without IBT, a call could skip FineIBT's check in the callee. */
@@ -79,8 +79,6 @@ static void __init make_up_for_ibt(void)
 	if (cfi_mode == CFI_AUTO || cfi_mode == CFI_FINEIBT)
 		cfi_mode = CFI_KCFI;
 #endif
-	if (HAS_KERNEL_IBT && boot_cpu_has(X86_FEATURE_IBT) && !IS_ENABLED(CONFIG_CFI_CLANG))
-		pr_notice("IBT does not check calls through retpolines; CONFIG_CFI_CLANG does\n");
 }
 
 /*
@@ -103,7 +101,8 @@ void __init pibe_force_thunks(void (*disable_rrsba)(void))
 	on->retpoline = IS_ENABLED(CONFIG_PIBE_RETPOLINE) || on->lvi;
 
 	if (on->retpoline) {
-		make_up_for_ibt();
+		replace_fineibt();
+		pibe_state.checks_endbr = HAS_KERNEL_IBT && boot_cpu_has(X86_FEATURE_IBT);
 		/* A forced feature outranks a cleared one, so take back the force too. */
 		clear_bit(X86_FEATURE_RETPOLINE_LFENCE, (unsigned long *)cpu_caps_set);
 		setup_clear_cpu_cap(X86_FEATURE_RETPOLINE_LFENCE);

@@ -3,6 +3,7 @@
 
 #include <linux/pibe.h>
 #include <linux/seq_buf.h>
+#include <linux/string_choices.h>
 #include <asm/cpu.h>
 #include <asm/cpufeature.h>
 #include <asm/msr-index.h>
@@ -98,6 +99,7 @@ void pibe_describe_defences(struct seq_buf *out)
 	describe_defence(out, "lvi", on.lvi, why_not);
 	if (IS_ENABLED(CONFIG_PIBE_HARDEN)) {
 		describe_return_thunk(out, &pibe_state);
+		seq_buf_printf(out, "endbr_check: %s\n", str_on_off(pibe_state.checks_endbr));
 		describe_rrsba(out);
 		describe_switches(out, &pibe_state);
 		if (IS_ENABLED(CONFIG_MODULES))

@@ -10,6 +10,7 @@
 #include <asm/pibe.h>
 #include <asm/text-patching.h>
 
+#include "endbr.h"
 #include "plan.h"
 #include "switch.h"
 
@@ -61,7 +62,7 @@ static bool __init find_thunk(struct pibe_switch *sw, const struct pibe_plan_ent
 	return indirect_thunks && index < PIBE_NR_REGISTERS;
 }
 
-static const struct pibe_plan_entry * __init read_arms(struct pibe_switch *sw,
+static const struct pibe_plan_entry * __init read_arms(struct pibe_switch *sw, bool of_call,
 						       const struct pibe_plan_entry *entry)
 {
 	for (; entry < __pibe_plan_end && entry->type == PIBE_PLAN_ARM; entry++) {
@@ -69,6 +70,8 @@ static const struct pibe_plan_entry * __init read_arms(struct pibe_switch *sw,
 
 		if ((entry->detail & PIBE_ARM_IF_CALLED) &&
 		    target[-CALL_INSN_SIZE] != CALL_INSN_OPCODE)
+			continue;
+		if (of_call && pibe_misses_endbr(target))
 			continue;
 		if (WARN_ON_ONCE(sw->nr_arms == PIBE_MAX_ARMS))
 			continue;
@@ -106,7 +109,7 @@ struct pibe_switch_totals __init pibe_apply_switches(void *return_thunk, void *i
 
 		while (entry->type != PIBE_PLAN_ARM)
 			entry++;
-		entry = read_arms(&sw, entry);
+		entry = read_arms(&sw, site->type == PIBE_PLAN_CALL, entry);
 		if (!sw.nr_arms || !find_thunk(&sw, site, return_thunk, indirect_thunks))
 			continue;
 

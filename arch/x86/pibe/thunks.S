@@ -3,7 +3,7 @@
  * PIBE's return thunk. It wraps the CPU's own and never replaces it: on AMD,
  * safety comes from the address of one untrained RET.
  *
- * Nothing here changes a register or a flag. pibe_finish_thunk() knows the
+ * Nothing here changes a register or a flag. PIBE_FINISH_RETURN knows the
  * state of the stack at each instruction; change the two together.
  */
 #include <linux/export.h>
@@ -55,6 +55,13 @@ SYM_CODE_START(pibe_private_return)
 	ANNOTATE_NOENDBR
 	PATCHABLE_RET
 SYM_CODE_END(pibe_private_return)
+
+#if defined(CONFIG_MITIGATION_SRSO) && defined(CONFIG_X86_KERNEL_IBT)
+/* PIBE_FINISH_RETURN compares with this address, which objtool would take for a pointer. */
+	.pushsection .discard.noendbr
+	.long	srso_alias_safe_ret
+	.popsection
+#endif
 
 #ifdef CONFIG_EFI_MIXED
 	.text

@@ -18,6 +18,7 @@ NEVER_SWITCH("svm_sev_es_vcpu_run*")
 /* Part of the thunks. */
 NEVER_SWITCH("handle_interrupted_saferet")
 NEVER_SWITCH("pibe_finish_thunk")
+NEVER_SWITCH("pibe_saved_register")
 /* Part of the trampolines that rewrite return addresses. */
 NEVER_SWITCH("ftrace_return_to_handler")
 NEVER_SWITCH("arch_rethook_trampoline_callback")

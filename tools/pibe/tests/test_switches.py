@@ -49,7 +49,8 @@ def interrupts(boot):
     @cache
     def on_machine(name, machine, options=""):
         cpu, cmdline, _ = MACHINES[machine]
-        return boot(name, INTERRUPTS, cpu=cpu, cmdline=f"{cmdline} {options}").check().output
+        result = boot(name, INTERRUPTS, cpu=cpu, cpus=2, cmdline=f"{cmdline} {options}")
+        return result.check().output
 
     return on_machine
 
@@ -126,6 +127,7 @@ def test_interrupts_stop_inside_the_stock_retpolines(interrupts):
     verdicts = dict(ktap.verdicts(log))
     assert verdicts["steps_never_stop_inside_a_thunk"] == "not ok"
     assert verdicts["timers_never_stop_inside_a_thunk"] == "not ok"
+    assert verdicts["nmis_never_resume_inside_a_thunk"] == "not ok"
     assert re.search(r"inside_retpoline: \d+, the last at __x86_indirect_thunk_", log)
 
 

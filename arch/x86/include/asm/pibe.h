@@ -42,29 +42,8 @@
 
 #elif defined(__ASSEMBLY__)
 
-#ifdef CONFIG_PIBE_HARDEN
-#include <asm/ptrace-abi.h>
+#include <asm/pibe_interrupt.h>
 #include <asm/segment.h>
-#endif
-
-/*
- * On entry from kernel mode: if the interrupt cut into a thunk, finish it.
- * That clobbers the registers that a C function may, and points %rdi at pt_regs.
- */
-.macro PIBE_FINISH_THUNK pt_regs
-#ifdef CONFIG_PIBE_HARDEN
-	cmpq	$__x86_indirect_thunk_array, RIP+\pt_regs
-	jb	.Lnot_in_thunk_\@
-	cmpq	$__pibe_switches_end, RIP+\pt_regs
-	jae	.Lnot_in_thunk_\@
-	/* No return may run on a wrong guess here: see __HANDLE_INTR_SAFERET. */
-	lfence
-	leaq	\pt_regs, %rdi
-	call	pibe_finish_thunk
-	leaq	\pt_regs, %rdi
-.Lnot_in_thunk_\@:
-#endif
-.endm
 
 /* Stands before each RET that call depth tracking keeps out of the return thunk. */
 .macro PIBE_PRIVATE_RETURN

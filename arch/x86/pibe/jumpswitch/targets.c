@@ -11,6 +11,7 @@
 #include <asm/insn.h>
 #include <asm/text-patching.h>
 
+#include "../endbr.h"
 #include "jumpswitch.h"
 
 unsigned long pibe_function_start(unsigned long address)
@@ -52,7 +53,8 @@ bool pibe_may_target(const struct pibe_branch *branch, unsigned long target)
 		return pibe_claim_program(target);
 
 	/* Assembly may take arguments in the flags, which a compare would change. */
-	return function->is_c && function->address == (long)target;
+	return function->is_c && function->address == (long)target &&
+	       !pibe_misses_endbr((void *)target);
 }
 
 unsigned long pibe_callee_before(unsigned long return_address)
