@@ -37,9 +37,19 @@ static inline void pibe_note_tracer(struct ftrace_ops *ops) { }
 #endif
 
 #ifdef CONFIG_PIBE_JUMPSWITCH
-int pibe_pin_branches(struct kprobe *probe);
+void pibe_pin_branches(struct kprobe *probe);
+/* For kexec, where C functions return while per-CPU data is out of reach. */
+void pibe_stop_recording(void);
 #else
-static inline int pibe_pin_branches(struct kprobe *probe) { return 0; }
+static inline void pibe_pin_branches(struct kprobe *probe) { }
+static inline void pibe_stop_recording(void) { }
+#endif
+
+#ifdef CONFIG_PIBE_PROFILE_SAMPLER
+/* Stop this CPU's event as the kernel crashes, so that kdump does not inherit it. */
+void pibe_emergency_stop_sampler(void);
+#else
+static inline void pibe_emergency_stop_sampler(void) { }
 #endif
 
 #endif /* _LINUX_PIBE_H */

@@ -82,6 +82,8 @@ const char *pibe_jumpswitch_off_because(void);
 struct pibe_branch *pibe_branch_from(unsigned long address);
 /* Is @target the start of a C function or BPF program or, for a return, the end of a call? */
 bool pibe_may_target(const struct pibe_branch *branch, unsigned long target);
+/* Is the code of a target that pibe_may_target() accepted still there, and not about to go? */
+bool pibe_target_lives(const struct pibe_branch *branch, unsigned long target);
 /* The start of the function that holds @address, or 0. */
 unsigned long pibe_function_start(unsigned long address);
 /* Where the call before @return_address goes, or 0 if it is indirect. */
@@ -94,14 +96,33 @@ size_t pibe_arm_budget(void);
 /* Between these two, switch branches in the order of their addresses. */
 void pibe_begin_patching(void);
 void pibe_end_patching(void);
-/* With no targets, the switch goes. On failure the branch stays as it was. */
+/* With no targets the switch goes, and that cannot fail. On failure the branch stays as it was. */
 int pibe_switch_branch(struct pibe_branch *branch, const struct pibe_target *targets,
 		       unsigned int nr_targets);
 
+#ifdef CONFIG_BPF_JIT
+/*
+ * BPF programs that wait to be freed: the first call makes a batch of them, and
+ * returns false if there are none. The second frees that batch, once its arms
+ * are gone, and must not have the lock.
+ */
+bool pibe_condemn_programs(void);
+void pibe_free_programs(void);
+#else
+static inline bool pibe_condemn_programs(void) { return false; }
+static inline void pibe_free_programs(void) { }
+#endif
+
 /* Then the learner. */
 
-/* Drop what was learned about the branches in [@start, @end), and with @targets, arms to it. */
-void pibe_forget(unsigned long start, unsigned long end, bool targets);
+/* Drop what was learned about @branch, and leave its text alone. */
+void pibe_forget(const struct pibe_branch *branch);
+/* Mark for removal every arm whose target no longer lives. */
+void pibe_drop_dead_arms(void);
+/* Bring the stubs up to date, as far as the budget allows. Returns true if any was patched. */
+bool pibe_install_arms(void);
+/* Have an epoch end soon, even if the learner is frozen. This needs no lock. */
+void pibe_await_epoch(void);
 
 #endif /* __ASSEMBLY__ */
 

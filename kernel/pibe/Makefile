@@ -3,6 +3,11 @@
 # The plugin sees only what goes through LTO, and must not count the profiler.
 ccflags-remove-y := $(CC_FLAGS_LTO)
 
+# For compat.h.
+pibe-if-declared = $(if $(shell grep -l '$(1)' $(srctree)/include/linux/$(2)),-DPIBE_HAVE_$(3))
+ccflags-y := $(call pibe-if-declared,register_syscore\b,syscore_ops.h,SYSCORE_DATA) \
+	     $(call pibe-if-declared,perf_allow_kernel.struct,perf_event.h,PERF_CHECK_ATTR)
+
 # count.o runs ahead of every indirect call, so it must call nothing itself.
 KASAN_SANITIZE_count.o := n
 KCSAN_SANITIZE_count.o := n

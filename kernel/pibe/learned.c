@@ -6,6 +6,7 @@
  */
 #include <kunit/visibility.h>
 #include <linux/bitops.h>
+#include <linux/bug.h>
 #include <linux/export.h>
 #include <linux/slab.h>
 #include <linux/xarray.h>
@@ -176,14 +177,25 @@ static int patch(struct pibe_learned *learned)
 	return 0;
 }
 
-/* Bring one branch's stub up to date, or leave that for the next epoch. */
+static void unswitch(struct pibe_learned *learned)
+{
+	while (learned->nr_arms)
+		drop_arm(learned, learned->arms);
+	if (learned->lost_arm)
+		WARN_ON_ONCE(patch(learned));
+	free_learned(learned);
+}
+
+/* Bring one branch's stub up to date. New arms can wait for room in the pool; a lost one cannot. */
 static void settle(struct pibe_learned *learned)
 {
-	if (is_stale(learned) && patch(learned))
+	if (learned->nr_arms && (!is_stale(learned) || !patch(learned)))
+		return;
+
+	if (learned->nr_arms && !learned->lost_arm)
 		unsettled = true;
-	else if (!learned->nr_arms)
-		free_learned(learned);
-	cond_resched();
+	else
+		unswitch(learned);
 }
 
 bool pibe_install_arms(void)
@@ -205,44 +217,33 @@ bool pibe_install_arms(void)
 				drop_arm(learned, &learned->arms[i]);
 		}
 		settle(learned);
+		cond_resched();
 	}
 	pibe_end_patching();
 	return patches != patches_before;
 }
 EXPORT_SYMBOL_IF_KUNIT(pibe_install_arms);
 
-static bool is_within(s32 address, unsigned long start, unsigned long end)
+void pibe_forget(const struct pibe_branch *branch)
 {
-	return (unsigned long)address >= start && (unsigned long)address < end;
+	struct pibe_learned *learned = xa_load(&all_learned, branch->end);
+
+	if (learned)
+		free_learned(learned);
 }
 
-static void unswitch(struct pibe_learned *learned)
-{
-	while (learned->nr_arms)
-		drop_arm(learned, learned->arms);
-	settle(learned);
-}
-
-void pibe_forget(unsigned long start, unsigned long end, bool targets)
+void pibe_drop_dead_arms(void)
 {
 	struct pibe_learned *learned;
-	unsigned long index;
 
-	xa_for_each_range(&all_learned, index, learned, start, end - 1)
-		free_learned(learned);
-	if (!targets)
-		return;
-
-	xa_for_each(&all_learned, index, learned) {
-		unsigned int before = learned->nr_arms;
-
-		for (unsigned int i = before; i--;) {
-			if (is_within(learned->arms[i].target.address, start, end))
-				drop_arm(learned, &learned->arms[i]);
+	pibe_for_each_learned(learned) {
+		for (unsigned int i = learned->nr_arms; i--;) {
+			if (pibe_target_lives(learned->branch, learned->arms[i].target.address))
+				continue;
+			drop_arm(learned, &learned->arms[i]);
+			unsettled = true;
 		}
-		/* This cannot wait for room in the pool. */
-		if (learned->nr_arms < before && (!learned->nr_arms || patch(learned)))
-			unswitch(learned);
+		cond_resched();
 	}
 }
 
@@ -252,8 +253,10 @@ void pibe_forget_all(void)
 	unsigned long index;
 
 	pibe_begin_patching();
-	xa_for_each(&all_learned, index, learned)
+	xa_for_each(&all_learned, index, learned) {
 		unswitch(learned);
+		cond_resched();
+	}
 	pibe_end_patching();
 }
 
@@ -269,3 +272,4 @@ struct pibe_learned_totals pibe_learned_totals(void)
 	}
 	return totals;
 }
+EXPORT_SYMBOL_IF_KUNIT(pibe_learned_totals);

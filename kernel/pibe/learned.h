@@ -22,7 +22,8 @@ struct pibe_learned_arm {
  * @branch: which
  * @arms: at most %PIBE_MAX_LEARNED_ARMS
  * @nr_arms: their number
- * @lost_arm: the stub has an arm that is no longer among these
+ * @lost_arm: the stub has an arm that is no longer among these; pibe_install_arms()
+ *	always ends that state, since nothing else knows of the arm
  */
 struct pibe_learned {
 	struct pibe_branch *branch;
@@ -48,8 +49,6 @@ struct pibe_learned *pibe_learned_from(unsigned long address);
 
 /* Take a recorded miss as a candidate for an arm, if it is a real branch and target. */
 void pibe_propose_arm(u64 key, u32 misses);
-/* Install the candidates that the budget allows. Returns true if any branch was patched. */
-bool pibe_install_arms(void);
 void pibe_forget_all(void);
 
 struct pibe_learned_totals pibe_learned_totals(void);

@@ -10,12 +10,13 @@
 #include <linux/export.h>
 #include <linux/moduleparam.h>
 #include <linux/percpu.h>
+#include <linux/pibe.h>
 #include <linux/sched/cputime.h>
 #include <linux/seq_buf.h>
 #include <linux/slab.h>
-#include <linux/syscore_ops.h>
 #include <linux/workqueue.h>
 
+#include "compat.h"
 #include "learned.h"
 #include "learner.h"
 
@@ -101,7 +102,7 @@ static int cpu_with_most_unread(void)
 	return most;
 }
 
-static void learn(void)
+static void propose_arms(void)
 {
 	int cpu;
 
@@ -112,7 +113,6 @@ static void learn(void)
 		for_each_online_cpu(cpu)
 			read_misses(cpu, MISSES_TO_LEARN);
 	}
-	stable = !pibe_install_arms();
 }
 
 static void use_own_table(int cpu)
@@ -125,28 +125,46 @@ static void use_own_table(int cpu)
 static void run_epoch(struct work_struct *work);
 /* An idle machine is not woken for this. */
 static DECLARE_DEFERRABLE_WORK(epoch_work, run_epoch);
+/*
+ * It is unbound, so that a real-time task cannot hold the work up by holding a
+ * CPU. It freezes, since code that resumes a machine cannot take the INT3 of a
+ * half-done patch.
+ */
+static struct workqueue_struct *epoch_queue __ro_after_init;
 
-static void await_epoch(void)
+void pibe_await_epoch(void)
 {
-	/* Code that resumes a machine cannot take the INT3 of a half-done patch. */
-	queue_delayed_work(system_freezable_wq, &epoch_work, msecs_to_jiffies(READ_ONCE(epoch_ms)));
+	queue_delayed_work(epoch_queue, &epoch_work, msecs_to_jiffies(READ_ONCE(epoch_ms)));
+}
+
+static void end_epoch(void)
+{
+	int cpu = raw_smp_processor_id();
+	u64 start = task_sched_runtime(current);
+	bool patched;
+
+	guard(mutex)(&pibe_jumpswitch_lock);
+
+	/* The learner's own branches would drown the workload's. It seldom changes its CPU. */
+	WRITE_ONCE(per_cpu(pibe_misses, cpu), unread_misses);
+	if (pibe_condemn_programs())
+		pibe_drop_dead_arms();
+	if (!frozen)
+		propose_arms();
+	patched = pibe_install_arms();
+	use_own_table(cpu);
+
+	if (!frozen) {
+		stable = !patched;
+		pibe_await_epoch();
+	}
+	worker_ns += task_sched_runtime(current) - start;
 }
 
 static void run_epoch(struct work_struct *work)
 {
-	int cpu = raw_smp_processor_id();
-	u64 start = task_sched_runtime(current);
-
-	guard(mutex)(&pibe_jumpswitch_lock);
-	if (frozen)
-		return;
-
-	/* The learner's own branches would drown the workload's. */
-	WRITE_ONCE(per_cpu(pibe_misses, cpu), unread_misses);
-	learn();
-	use_own_table(cpu);
-	await_epoch();
-	worker_ns += task_sched_runtime(current) - start;
+	end_epoch();
+	pibe_free_programs();
 }
 
 /* What was counted under other switches, or for an unknown time, is no guide. */
@@ -178,12 +196,13 @@ int pibe_learner_freeze(bool freeze)
 	guard(mutex)(&pibe_jumpswitch_lock);
 	if (frozen && !freeze) {
 		start_afresh();
-		await_epoch();
+		pibe_await_epoch();
 	}
 	frozen = freeze;
 	WRITE_ONCE(pibe_recording, !frozen);
 	return 0;
 }
+EXPORT_SYMBOL_IF_KUNIT(pibe_learner_freeze);
 
 bool pibe_learner_is_frozen(void)
 {
@@ -224,30 +243,27 @@ static int give_table(unsigned int cpu)
 	return 0;
 }
 
-/* Around hibernation and kexec, C functions return while per-CPU data is out of reach. */
-static void stop_recording(void *unused)
+void pibe_stop_recording(void)
 {
 	WRITE_ONCE(pibe_recording, false);
 }
 
-static int suspend_recording(void *unused)
+/* Around hibernation, as in kexec, C functions return while per-CPU data is out of reach. */
+static int suspend_recording(PIBE_SYSCORE_PARAMETERS)
 {
-	stop_recording(NULL);
+	pibe_stop_recording();
 	return 0;
 }
 
-static void resume_recording(void *unused)
+static void resume_recording(PIBE_SYSCORE_PARAMETERS)
 {
 	WRITE_ONCE(pibe_recording, !frozen);
 }
 
-static const struct syscore_ops recording_ops = {
+static struct syscore_ops recording_ops = {
 	.suspend	= suspend_recording,
 	.resume		= resume_recording,
-	.shutdown	= stop_recording,
 };
-
-static struct syscore recording_syscore = { .ops = &recording_ops };
 
 /* Late, so that what only booting runs is not learned. */
 static int __init pibe_learner_init(void)
@@ -257,12 +273,15 @@ static int __init pibe_learner_init(void)
 	if (pibe_jumpswitch_off_because())
 		return 0;
 
+	epoch_queue = alloc_workqueue("pibe_learner", WQ_UNBOUND | WQ_FREEZABLE, 1);
+	if (!epoch_queue)
+		return -ENOMEM;
 	err = cpuhp_setup_state(CPUHP_AP_ONLINE_DYN, "pibe/jumpswitch:online", give_table, NULL);
 	if (err < 0)
 		return err;
-	register_syscore(&recording_syscore);
-	resume_recording(NULL);
-	await_epoch();
+	pibe_register_syscore(recording_ops);
+	WRITE_ONCE(pibe_recording, !frozen);
+	pibe_await_epoch();
 	return 0;
 }
 late_initcall(pibe_learner_init);

@@ -9,11 +9,13 @@
 #include <linux/mutex.h>
 #include <linux/percpu.h>
 #include <linux/perf_event.h>
+#include <linux/pibe.h>
 #include <linux/pibe_sampler.h>
 #include <linux/security.h>
 #include <linux/seq_buf.h>
 #include <linux/workqueue.h>
 
+#include "compat.h"
 #include "sampler_events.h"
 
 /* What perf puts in hw.interrupts when it pauses an event until the next tick. */
@@ -84,10 +86,11 @@ static void close_events(void)
 }
 
 /* What perf_event_open() would check, and perf_event_create_kernel_counter() does not. */
-static bool may_sample(void)
+static bool may_sample(struct perf_event_attr *attr)
 {
-	return !security_perf_event_open(PERF_SECURITY_OPEN) && !perf_allow_kernel() &&
-	       !perf_allow_cpu() && !security_locked_down(LOCKDOWN_PERF);
+	return !pibe_perf_check(security_perf_event_open, attr, PERF_SECURITY_OPEN) &&
+	       !pibe_perf_check(perf_allow_kernel, attr) &&
+	       !pibe_perf_check(perf_allow_cpu, attr) && !security_locked_down(LOCKDOWN_PERF);
 }
 
 static void choose_event(void)
@@ -116,12 +119,14 @@ int pibe_events_start(void)
 {
 	int cpu;
 
-	if (!may_sample())
-		return -EACCES;
-
 	guard(mutex)(&events_lock);
 
 	choose_event();
+	if (!may_sample(&wanted)) {
+		event_name = NULL;
+		return -EACCES;
+	}
+
 	for_each_online_cpu(cpu) {
 		int err = open_event(cpu);
 
@@ -142,6 +147,17 @@ void pibe_events_stop(void)
 	guard(mutex)(&events_lock);
 
 	close_events();
+}
+
+/* This may have interrupted anything, so it takes no lock. Disabling the PMU stops its records. */
+void pibe_emergency_stop_sampler(void)
+{
+	struct perf_event *event = __this_cpu_read(events);
+
+	if (!is_sampled(smp_processor_id()))
+		return;
+	event->pmu->pmu_disable(event->pmu);
+	event->pmu->stop(event, 0);
 }
 
 void pibe_events_describe(struct seq_buf *out)

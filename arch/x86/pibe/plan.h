@@ -22,6 +22,7 @@ enum pibe_plan_type {
 };
 
 #define PIBE_LEARNABLE_SECTION	".init.pibe_learnable"
+/* The compiler made it, with the usual calling convention. */
 #define PIBE_FUNCTION_IS_C	0x1
 
 /* The target may use any register, not only those of the C calling convention. */

@@ -57,7 +57,7 @@ int list_learnable(const struct call_graph *graph)
 			continue;
 		add_entry(&list, function_start(f), (struct pibe_plan_entry){
 			.type = PIBE_PLAN_FUNCTION,
-			.detail = f->is_c ? PIBE_FUNCTION_IS_C : 0,
+			.detail = f->is_c && !f->saves_registers ? PIBE_FUNCTION_IS_C : 0,
 			.weight = min_t(unsigned int, f->symbol->len, UINT16_MAX),
 		});
 		if (f->switchable && may_patch_live(f))

@@ -199,9 +199,21 @@ static struct place read_address(const struct call_graph *graph, struct section 
 	return reloc ? reloc_place(reloc) : (struct place){};
 }
 
+/* <asm/pibe_conventions.h> starts such a function with a NOP, after any ENDBR. */
+static bool has_own_convention(const struct symbol *symbol)
+{
+	static const unsigned char endbr[] = { 0xf3, 0x0f, 0x1e, 0xfa }, nop = 0x90;
+	const unsigned char *code = symbol->sec->data->d_buf + symbol->offset;
+
+	if (symbol->len > sizeof(endbr) && !memcmp(code, endbr, sizeof(endbr)))
+		code += sizeof(endbr);
+	return *code == nop;
+}
+
 static void note_c_function(struct function *function)
 {
 	function->is_c = true;
+	function->saves_registers = has_own_convention(function->symbol);
 	function->switchable = !is_listed(function->symbol->name, NEVER);
 }
 

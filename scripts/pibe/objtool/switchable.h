@@ -2,11 +2,13 @@
 /*
  * Whose returns may be switched. Each line is a pattern for fnmatch().
  *
- * Any C function's may, unless it is listed with NEVER_SWITCH(). Assembly may
- * pass results in the flags, or use its returns as a mitigation, as the thunks,
- * clear_bhb_loop, entry_ibpb, VM exit and the tracing trampolines do. So its
- * returns stay in the thunk unless it is listed with SWITCH_ASSEMBLY(), or with
- * SWITCH_LIKE_C() if its callers expect no more of it than of a C function.
+ * Any C function's may, unless it is listed with NEVER_SWITCH(). One with a
+ * calling convention of its own needs no line: see <asm/pibe_conventions.h>.
+ *
+ * Assembly may pass results in the flags, or use its returns as a mitigation, as
+ * the thunks, clear_bhb_loop, entry_ibpb, VM exit and the tracing trampolines do.
+ * So its returns stay in the thunk unless it is listed with SWITCH_ASSEMBLY(), or
+ * with SWITCH_LIKE_C() if its callers expect no more of it than of a C function.
  */
 
 /* Between a VM exit and the end of its mitigations. */
@@ -37,8 +39,6 @@ SWITCH_LIKE_C("csum_partial_copy_generic")
 SWITCH_ASSEMBLY("__sw_hweight*")
 SWITCH_ASSEMBLY("preempt_schedule*_thunk")
 SWITCH_LIKE_C("asm_load_gs_index")
-/* C, but __preserve_most, which only the plugin would see. */
-SWITCH_ASSEMBLY("__list_*_valid_or_report")
 /* Their returns come after any untraining and RSB filling. */
 SWITCH_ASSEMBLY("error_entry")
 SWITCH_LIKE_C("__switch_to_asm")

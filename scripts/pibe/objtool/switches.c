@@ -179,7 +179,8 @@ static void find_arms(struct planner *p)
 
 		if (b->op == OP_CALL)
 			add_return_arms(p, call);
-		if (b->way == WAY_THUNK && !b->replaceable && !call->all_registers)
+		if (b->way == WAY_THUNK && !b->replaceable && !call->all_registers &&
+		    !call->callee->saves_registers)
 			add_call_arm(p, call);
 	}
 	merge_equal_arms(p);

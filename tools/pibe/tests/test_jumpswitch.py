@@ -85,6 +85,7 @@ def test_learned_switches_are_guarded_and_every_miss_is_thunked(run, name, machi
 def test_kunit(run, name):
     script = """
     insmod /modules/kunit.ko enable=1
+    for jit in /proc/sys/net/core/bpf_jit_enabl[e]; do [ ! -e $jit ] || echo 1 >$jit; done
     dmesg -c >/dev/null
     insmod /modules/pibe_jumpswitch_kunit.ko
     rmmod pibe_jumpswitch_kunit

@@ -105,13 +105,13 @@ void pibe_add_module(struct module *mod, const struct elf64_hdr *header,
 		     const struct elf64_shdr *sections);
 void pibe_remove_module(struct module *mod);
 void pibe_add_program(const struct bpf_prog *prog);
-void pibe_remove_program(const struct bpf_prog *prog);
+bool pibe_keep_program(struct bpf_prog *prog);
 #else
 /* On 32-bit x86 the arguments have other types. */
 static inline void pibe_add_module(struct module *mod, const void *header, const void *sections) { }
 static inline void pibe_remove_module(struct module *mod) { }
 static inline void pibe_add_program(const struct bpf_prog *prog) { }
-static inline void pibe_remove_program(const struct bpf_prog *prog) { }
+static inline bool pibe_keep_program(struct bpf_prog *prog) { return false; }
 #endif
 
 #endif

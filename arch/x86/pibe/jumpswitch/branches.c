@@ -331,40 +331,37 @@ void pibe_remove_module(struct module *mod)
 	if (!text)
 		return;
 
-	pibe_begin_patching();
-	pibe_forget(text->start, text->end, true);
-	for (unsigned int i = 0; i < text->nr_branches; i++)
-		pibe_drop_stub(&text->branches[i]);
-	pibe_end_patching();
+	for (unsigned int i = 0; i < text->nr_branches; i++) {
+		pibe_forget(&text->branches[i]);
+		pibe_drop_stubs(&text->branches[i]);
+	}
+	pibe_drop_dead_arms();
+	pibe_install_arms();
 	free_text(text);
 }
 #endif
 
 #ifdef CONFIG_KPROBES
 /* A kprobe copies the instructions that it displaces, and puts them back when it goes. */
-int pibe_pin_branches(struct kprobe *probe)
+void pibe_pin_branches(struct kprobe *probe)
 {
 	unsigned long start = (unsigned long)probe->addr, end = start + MAX_OPTIMIZED_LENGTH;
 	struct pibe_branch *branch;
-	int err = 0;
 
 	if (off_because || kprobe_ftrace(probe))
-		return 0;
+		return;
 
 	guard(mutex)(&pibe_jumpswitch_lock);
 	pibe_begin_patching();
 	for (branch = pibe_branch_from(start + 1);
-	     !err && branch && (unsigned long)pibe_branch_start(branch) < end;
+	     branch && (unsigned long)pibe_branch_start(branch) < end;
 	     branch = pibe_branch_from(branch->end + 1L)) {
 		if (branch->pinned)
 			continue;
 		branch->pinned = true;
-		err = pibe_switch_branch(branch, NULL, 0);
-		branch->pinned = !err;
-		if (!err)
-			pibe_forget(branch->end, branch->end + 1L, false);
+		pibe_switch_branch(branch, NULL, 0);
+		pibe_forget(branch);
 	}
 	pibe_end_patching();
-	return err;
 }
 #endif

@@ -25,8 +25,11 @@ const struct pibe_code_start *pibe_function_at(unsigned long address);
 #ifdef CONFIG_BPF_JIT
 /* Does a BPF program start at @entry? If so, its arms will go before it does. */
 bool pibe_claim_program(unsigned long entry);
+/* Is the program that was claimed there still in use? */
+bool pibe_program_lives(unsigned long entry);
 #else
 static inline bool pibe_claim_program(unsigned long entry) { return false; }
+static inline bool pibe_program_lives(unsigned long entry) { return false; }
 #endif
 
 static inline u8 *pibe_pointer(s32 address)
@@ -44,10 +47,15 @@ u8 *pibe_thunk_of(const struct pibe_branch *branch);
 
 /* Stubs come from [@start, @end), which is read-only text. */
 int pibe_create_stub_pool(u8 *start, u8 *end);
+/* Only for the tests, which fill it. */
+struct gen_pool *pibe_stub_pool(void);
 /* Send @branch, which no CPU can run yet, through the recorder. */
 void pibe_start_recording(struct pibe_branch *branch);
 /* No CPU can run @branch any more. */
-void pibe_drop_stub(struct pibe_branch *branch);
+void pibe_drop_stubs(struct pibe_branch *branch);
+
+/* Call @function, in a worker, once every task has left the stub that it is in now. One at a time. */
+void pibe_after_grace_period(void (*function)(void));
 
 #endif /* __ASSEMBLY__ */
 

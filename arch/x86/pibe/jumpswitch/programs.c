@@ -2,6 +2,10 @@
 /*
  * The BPF programs that a call may be switched to. The JIT registers each, as
  * no list of objtool's can know of them.
+ *
+ * Any user can free a filter, and taking out its arm interrupts every CPU. So a
+ * program that may have arms is kept until the epoch ends, and all of them go
+ * with that epoch's one round of patching.
  */
 #include <linux/filter.h>
 #include <linux/xarray.h>
@@ -9,10 +13,12 @@
 
 #include "jumpswitch.h"
 
-#define UNUSED	xa_mk_value(0)
-#define CLAIMED	xa_mk_value(1)
+#define UNUSED		xa_mk_value(0)
+#define CLAIMED		xa_mk_value(1)
+#define WAITING		XA_MARK_0
+#define CONDEMNED	XA_MARK_1
 
-/* By their entries. Most never get an arm, and go without waiting for the learner. */
+/* By their entries: one of the two values or, once it waits to be freed, the program. */
 static DEFINE_XARRAY(programs);
 
 /* A part of a larger program may be compiled again, and has no caller in C. */
@@ -22,22 +28,54 @@ void pibe_add_program(const struct bpf_prog *prog)
 		xa_store(&programs, (unsigned long)prog->bpf_func, UNUSED, GFP_KERNEL);
 }
 
-/* Runs before the program's text is freed. */
-void pibe_remove_program(const struct bpf_prog *prog)
+/* Returns true if the JIT must not free @prog yet. It will be asked to again. */
+bool pibe_keep_program(struct bpf_prog *prog)
 {
 	unsigned long entry = (unsigned long)prog->bpf_func;
+	bool keep;
 
-	if (xa_erase(&programs, entry) != CLAIMED)
-		return;
+	xa_lock(&programs);
+	keep = xa_load(&programs, entry) == CLAIMED;
+	/* Replacing an entry takes no memory. */
+	__xa_store(&programs, entry, keep ? prog : NULL, 0);
+	if (keep)
+		__xa_set_mark(&programs, entry, WAITING);
+	xa_unlock(&programs);
 
-	guard(mutex)(&pibe_jumpswitch_lock);
-	pibe_begin_patching();
-	pibe_forget(entry, entry + 1, true);
-	pibe_end_patching();
+	if (keep)
+		pibe_await_epoch();
+	return keep;
 }
 
 bool pibe_claim_program(unsigned long entry)
 {
 	lockdep_assert_held(&pibe_jumpswitch_lock);
 	return xa_is_value(xa_cmpxchg(&programs, entry, UNUSED, CLAIMED, 0));
+}
+
+bool pibe_program_lives(unsigned long entry)
+{
+	return xa_load(&programs, entry) == CLAIMED;
+}
+
+/* One that starts to wait after this may keep its arms, and so belongs to the next batch. */
+bool pibe_condemn_programs(void)
+{
+	struct bpf_prog *prog;
+	unsigned long entry;
+
+	xa_for_each_marked(&programs, entry, prog, WAITING)
+		xa_set_mark(&programs, entry, CONDEMNED);
+	return xa_marked(&programs, CONDEMNED);
+}
+
+void pibe_free_programs(void)
+{
+	struct bpf_prog *prog;
+	unsigned long entry;
+
+	xa_for_each_marked(&programs, entry, prog, CONDEMNED) {
+		bpf_jit_free(prog);
+		cond_resched();
+	}
 }

@@ -4,11 +4,11 @@
  * is written elsewhere, the branch is pointed at that, and the old one is wiped
  * once no task can be inside it.
  */
+#include <kunit/visibility.h>
 #include <linux/cpu.h>
 #include <linux/genalloc.h>
 #include <linux/list.h>
 #include <linux/memory.h>
-#include <linux/rcupdate.h>
 #include <linux/slab.h>
 #include <linux/unaligned.h>
 #include <linux/workqueue.h>
@@ -32,14 +32,21 @@ struct stub {
 
 /* All under pibe_jumpswitch_lock. */
 static struct gen_pool *pool;
-/* By the end of their branch. */
+/*
+ * By the end of their branch: the stubs with arms, and those that only name a
+ * jump. A jump keeps that one while it has arms, so that taking them out needs
+ * no room.
+ */
 static DEFINE_XARRAY(stubs);
+static DEFINE_XARRAY(namings);
+/* No branch leads to these. The second list is in its grace period. */
 static LIST_HEAD(retired);
+static LIST_HEAD(expiring);
 static struct pibe_arm arms[PIBE_MAX_LEARNED_ARMS];
 static u8 code[PIBE_MAX_LEARNED_ARMS * PIBE_MAX_ARM_SIZE + PIBE_STUB_END_SIZE + NAMING_SIZE];
 
-static void free_retired(struct work_struct *work);
-static DECLARE_WORK(free_work, free_retired);
+static void start_grace_period(struct work_struct *work);
+static DECLARE_WORK(grace_work, start_grace_period);
 
 int __init pibe_create_stub_pool(u8 *start, u8 *end)
 {
@@ -61,6 +68,14 @@ size_t pibe_arm_budget(void)
 {
 	return gen_pool_size(pool) / 2;
 }
+
+#if IS_ENABLED(CONFIG_PIBE_KUNIT_TEST)
+struct gen_pool *pibe_stub_pool(void)
+{
+	return pool;
+}
+EXPORT_SYMBOL_IF_KUNIT(pibe_stub_pool);
+#endif
 
 static u8 *recorder_of(const struct pibe_branch *branch)
 {
@@ -116,73 +131,75 @@ static void poke_pool(u8 *address, size_t size)
 		text_poke_copy_locked(address, code, size, true);
 }
 
-static struct stub *create_stub(const struct pibe_branch *branch,
-				const struct pibe_target *targets, unsigned int nr_targets)
+/* Make a stub and file it under @branch in @array. Returns its predecessor there, or an error. */
+static struct stub *add_stub(struct xarray *array, const struct pibe_branch *branch,
+			     const struct pibe_target *targets, unsigned int nr_targets)
 {
 	struct stub *stub __free(kfree) = kmalloc(sizeof(*stub), GFP_KERNEL);
 
-	if (!stub)
-		return NULL;
+	if (!stub || xa_reserve(array, branch->end, GFP_KERNEL))
+		return ERR_PTR(-ENOMEM);
 
 	/* The size does not depend on the address, so a first pass finds it. */
 	stub->size = emit_stub(branch, targets, nr_targets, pibe_return_miss, NAMING_SIZE);
 	stub->start = (u8 *)gen_pool_alloc(pool, stub->size);
 	if (!stub->start)
-		return NULL;
+		return ERR_PTR(-ENOSPC);
 
 	emit_stub(branch, targets, nr_targets, stub->start, stub->size);
 	poke_pool(stub->start, stub->size);
-	return no_free_ptr(stub);
+	return xa_store(array, branch->end, no_free_ptr(stub), GFP_KERNEL);
+}
+
+static void retire(struct stub *stub)
+{
+	if (!stub)
+		return;
+	if (list_empty(&retired) && list_empty(&expiring))
+		queue_work(system_unbound_wq, &grace_work);
+	list_add(&stub->retired, &retired);
 }
 
 /*
- * Give @branch a new stub if it needs one, and make in @insn the instruction
- * that leads there. A return with no arms names itself by calling the recorder:
- * like a switch, that leaves an entry in the RSB which no return uses. A jump
- * may be conditional, so it always has a stub to name it.
+ * A call names itself to the recorder by its return address, and a return by
+ * becoming a call: like a switch, that leaves an entry in the RSB which no
+ * return uses. A jump may be conditional, so it needs a stub to name it, and
+ * stays on its thunk if there was no room for one.
  */
-static int prepare(struct pibe_branch *branch, const struct pibe_target *targets,
-		   unsigned int nr_targets, u8 *insn)
+static u8 *destination_for(const struct pibe_branch *branch)
 {
-	unsigned long index = branch->end;
-	struct stub *stub = NULL, *old;
-	u8 *dest;
+	struct stub *stub = xa_load(&stubs, branch->end) ?: xa_load(&namings, branch->end);
 
-	if (!branch->pinned && (nr_targets || branch->type == PIBE_BRANCH_JUMP)) {
-		if (xa_reserve(&stubs, index, GFP_KERNEL))
-			return -ENOMEM;
-		stub = create_stub(branch, targets, nr_targets);
-		if (!stub)
-			return -ENOSPC;
-	}
+	if (branch->pinned)
+		return pibe_thunk_of(branch);
+	if (stub)
+		return stub->start;
+	return branch->type == PIBE_BRANCH_JUMP ? pibe_thunk_of(branch) : recorder_of(branch);
+}
 
-	old = xa_store(&stubs, index, stub, GFP_KERNEL);
-	if (old)
-		list_add(&old->retired, &retired);
-
-	dest = stub ? stub->start : branch->pinned ? pibe_thunk_of(branch) : recorder_of(branch);
+/* Make in @insn the instruction that leads @branch to @dest. */
+static void encode(const struct pibe_branch *branch, const u8 *dest, u8 *insn)
+{
 	memcpy(insn, pibe_branch_start(branch), branch->size);
 	if (branch->type == PIBE_BRANCH_RETURN)
 		insn[0] = dest == pibe_return_miss ? CALL_INSN_OPCODE : JMP32_INSN_OPCODE;
 	put_unaligned_le32(dest - pibe_pointer(branch->end), insn + branch->size - sizeof(s32));
-	return 0;
 }
 
 void pibe_start_recording(struct pibe_branch *branch)
 {
 	u8 insn[POKE_MAX_OPCODE_SIZE + 1];
 
-	/* Without a stub it stays on its thunk. */
-	if (!prepare(branch, NULL, 0, insn))
-		text_poke_early(pibe_branch_start(branch), insn, branch->size);
+	if (branch->type == PIBE_BRANCH_JUMP)
+		add_stub(&namings, branch, NULL, 0);
+	encode(branch, destination_for(branch), insn);
+	text_poke_early(pibe_branch_start(branch), insn, branch->size);
 }
 
-void pibe_drop_stub(struct pibe_branch *branch)
+void pibe_drop_stubs(struct pibe_branch *branch)
 {
-	struct stub *stub = xa_erase(&stubs, branch->end);
-
-	if (stub)
-		list_add(&stub->retired, &retired);
+	retire(xa_erase(&stubs, branch->end));
+	retire(xa_erase(&namings, branch->end));
 }
 
 void pibe_begin_patching(void)
@@ -192,20 +209,42 @@ void pibe_begin_patching(void)
 	mutex_lock(&text_mutex);
 }
 
+/*
+ * A debugger has put a breakpoint on @branch, and will put back the opcode that
+ * it saved. It cannot do so while we hold text_mutex. The thunk suits that opcode.
+ */
+static void unswitch_behind_breakpoint(const struct pibe_branch *branch)
+{
+	s32 displacement = pibe_thunk_of(branch) - pibe_pointer(branch->end);
+
+	text_poke_copy_locked(pibe_pointer(branch->end) - sizeof(displacement), &displacement,
+			      sizeof(displacement), true);
+}
+
 int pibe_switch_branch(struct pibe_branch *branch, const struct pibe_target *targets,
 		       unsigned int nr_targets)
 {
+	bool has_breakpoint = *pibe_branch_start(branch) == INT3_INSN_OPCODE;
 	u8 insn[POKE_MAX_OPCODE_SIZE + 1];
-	int err;
+	struct stub *old;
 
-	/* A debugger's breakpoint: it will put back the byte that it saved. */
-	if (*pibe_branch_start(branch) == INT3_INSN_OPCODE)
+	if (nr_targets && has_breakpoint)
 		return -EBUSY;
 
-	err = prepare(branch, targets, nr_targets, insn);
-	if (!err)
+	old = nr_targets ? add_stub(&stubs, branch, targets, nr_targets) :
+			   xa_erase(&stubs, branch->end);
+	if (IS_ERR(old))
+		return PTR_ERR(old);
+
+	if (!has_breakpoint) {
+		encode(branch, destination_for(branch), insn);
 		text_poke_queue(pibe_branch_start(branch), insn, branch->size, NULL);
-	return err;
+	} else if (old) {
+		unswitch_behind_breakpoint(branch);
+	}
+	/* Its grace period needs the lock, so it starts only after pibe_end_patching(). */
+	retire(old);
+	return 0;
 }
 
 void pibe_end_patching(void)
@@ -213,37 +252,29 @@ void pibe_end_patching(void)
 	text_poke_finish();
 	mutex_unlock(&text_mutex);
 	cpus_read_unlock();
-	if (!list_empty(&retired))
-		queue_work(system_unbound_wq, &free_work);
 }
 
-static void do_nothing(struct work_struct *work)
-{
-}
-
-static void free_retired(struct work_struct *work)
+static void free_expired(void)
 {
 	struct stub *stub, *next;
-	LIST_HEAD(batch);
-
-	scoped_guard(mutex, &pibe_jumpswitch_lock)
-		list_splice_init(&retired, &batch);
-
-	/* A stub makes no call. Wait for CPUs that RCU does not watch, then for preempted tasks. */
-	if (schedule_on_each_cpu(do_nothing)) {
-		guard(mutex)(&pibe_jumpswitch_lock);
-		list_splice(&batch, &retired);
-		return;
-	}
-	synchronize_rcu_tasks();
 
 	guard(mutex)(&pibe_jumpswitch_lock);
 	guard(mutex)(&text_mutex);
 	memset(code, INT3_INSN_OPCODE, sizeof(code));
-	list_for_each_entry_safe(stub, next, &batch, retired) {
+	list_for_each_entry_safe(stub, next, &expiring, retired) {
 		poke_pool(stub->start, stub->size);
 		gen_pool_free(pool, (unsigned long)stub->start, stub->size);
 		kfree(stub);
 		cond_resched();
 	}
+	INIT_LIST_HEAD(&expiring);
+	if (!list_empty(&retired))
+		queue_work(system_unbound_wq, &grace_work);
+}
+
+static void start_grace_period(struct work_struct *work)
+{
+	scoped_guard(mutex, &pibe_jumpswitch_lock)
+		list_splice_init(&retired, &expiring);
+	pibe_after_grace_period(free_expired);
 }

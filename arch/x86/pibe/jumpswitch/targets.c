@@ -57,6 +57,14 @@ bool pibe_may_target(const struct pibe_branch *branch, unsigned long target)
 	       !pibe_misses_endbr((void *)target);
 }
 
+bool pibe_target_lives(const struct pibe_branch *branch, unsigned long target)
+{
+	/* A call may be the last instruction of its module. */
+	if (branch->type == PIBE_BRANCH_RETURN)
+		return pibe_function_at(target - 1);
+	return pibe_function_at(target) || pibe_program_lives(target);
+}
+
 unsigned long pibe_callee_before(unsigned long return_address)
 {
 	unsigned long dest = return_address + get_unaligned((s32 *)return_address - 1);

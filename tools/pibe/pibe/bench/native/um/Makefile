@@ -8,7 +8,7 @@ obj-$(CONFIG_PIBE_PROFILE)	+= training.o
 obj-$(CONFIG_PIBE_HARDEN)	+= defences.o thunks.o
 obj-$(CONFIG_PIBE_STUBS)	+= patching.o ../../x86/pibe/emit.o ../../x86/pibe/switch.o
 obj-$(CONFIG_PIBE_JUMPSWITCH)	+= decoder.o miss.o
-obj-$(CONFIG_PIBE_JUMPSWITCH)	+= $(addprefix ../../x86/pibe/jumpswitch/, branches.o stubs.o targets.o)
+obj-$(CONFIG_PIBE_JUMPSWITCH)	+= $(addprefix ../../x86/pibe/jumpswitch/, branches.o grace.o stubs.o targets.o)
 
 quiet_cmd_inat_tables = GEN     $@
       cmd_inat_tables = $(AWK) -f $^ > $@
