@@ -19,7 +19,7 @@ stock-files := Makefile $(addprefix scripts/,checkpatch.pl const_structs.checkpa
 find = $(sort $(shell find $(1) -type f -regextype egrep -regex '.*\.($(2))'))
 bench := tools/pibe/pibe/bench
 bench-sources := $(wildcard tools/pibe/tests/data/*.c $(addprefix $(bench)/,*.[ch] apps/guest/*.c counter/*.[ch] driver/*.[ch] lbr/*.[ch] semantic/*.c timed/*.[ch]))
-hooks := arch/x86/include/asm/pibe.h
+hooks := $(wildcard arch/x86/include/asm/pibe*.h)
 exemptions := arch/x86/pibe/exemptions.h
 shims := tools/pibe/pibe/cost/timer/kernel.h
 kernel-sources = Kconfig.pibe $(bench)/native/um/Kconfig \
@@ -122,11 +122,11 @@ manual: $(stock)
 
 run-checkpatch := nice $(stock)/scripts/checkpatch.pl --no-tree --terse --no-summary --show-types --file
 
-# checkpatch takes the hooks' linker script and assembly for C, and expects an
+# checkpatch takes the hooks' linker script, assembly and attributes for C, and expects an
 # X-macro's empty default to use its arguments. The collector is not kernel code.
 checkpatch: $(stock)
 	$(run-checkpatch) $(kernel-sources)
-	$(run-checkpatch) --ignore MULTISTATEMENT_MACRO_USE_DO_WHILE,SPACING,TRAILING_SEMICOLON $(hooks)
+	$(run-checkpatch) --ignore COMPLEX_MACRO,MULTISTATEMENT_MACRO_USE_DO_WHILE,SPACING,TRAILING_SEMICOLON $(hooks)
 	$(run-checkpatch) --ignore MACRO_ARG_UNUSED $(exemptions)
 	$(run-checkpatch) --ignore ENOSYS,STRCPY,VOLATILE $(wildcard tools/pibe/pibe/collector/*.[ch])
 	$(run-checkpatch) $(filter-out $(shims),$(call find,tools/pibe/pibe/cost,[chS]|inc))

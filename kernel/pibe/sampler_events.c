@@ -160,6 +160,10 @@ void pibe_emergency_stop_sampler(void)
 	event->pmu->stop(event, 0);
 }
 
+#if IS_ENABLED(CONFIG_PIBE_KUNIT_TEST)
+EXPORT_SYMBOL_NS_GPL(pibe_emergency_stop_sampler, PIBE_SELFTEST);
+#endif
+
 void pibe_events_describe(struct seq_buf *out)
 {
 	unsigned int sampled = 0;

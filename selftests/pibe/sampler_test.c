@@ -263,7 +263,8 @@ TEST_F(sampler, follows_cpu_hotplug)
 	}
 }
 
-TEST_F(sampler, perf_calls_the_handler_until_stopped)
+/* Start a timer in the sampler's place, and see if writing @value to @path stops it. */
+static bool stops_the_interrupts(const char *path, const char *value)
 {
 	unsigned long interrupts;
 
@@ -272,11 +273,21 @@ TEST_F(sampler, perf_calls_the_handler_until_stopped)
 	start_replay("timer=1");
 	wait_for_status("sampler-empty", 20);
 
-	write_file(PIBE_DIR "sample", "0");
+	write_file(path, value);
 	interrupts = status_number("sampler-empty");
 	usleep(50000);
-	EXPECT_EQ(interrupts, status_number("sampler-empty"));
+	return interrupts == status_number("sampler-empty");
+}
+
+TEST_F(sampler, perf_calls_the_handler_until_stopped)
+{
+	EXPECT_TRUE(stops_the_interrupts(PIBE_DIR "sample", "0"));
 	EXPECT_EQ(0, samples_header("windows"));
+}
+
+TEST_F(sampler, a_crash_stops_the_events)
+{
+	EXPECT_TRUE(stops_the_interrupts("/sys/module/pibe_replay/parameters/crash", "1"));
 }
 
 int main(int argc, char **argv)

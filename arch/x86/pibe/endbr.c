@@ -65,7 +65,6 @@ static int on_trap(struct notifier_block *block, unsigned long event, void *data
 		/* An invalid opcode that nobody handles is an oops. */
 		if (!only_warn)
 			return NOTIFY_DONE;
-		printk(KERN_DEFAULT CUT_HERE);
 		__warn(__FILE__, __LINE__, (void *)target, TAINT_WARN, regs, NULL);
 	}
 	regs->ip += LEN_UD2;

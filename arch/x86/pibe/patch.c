@@ -30,6 +30,8 @@ static unsigned int __init find_target_store(const u8 *thunk, unsigned int size)
 	};
 	const unsigned int last = size - PIBE_STORE_TARGET_SIZE - PIBE_JUMP_SIZE;
 
+	/* objtool takes a constant address inside a thunk for a pointer that lacks its ENDBR. */
+	OPTIMIZER_HIDE_VAR(thunk);
 	for (unsigned int store = sizeof(trap); store <= last; store++) {
 		if (!memcmp(thunk + store - sizeof(trap), trap, sizeof(trap)))
 			return store;

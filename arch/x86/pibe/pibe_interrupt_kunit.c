@@ -28,6 +28,7 @@
 #define DROP_RETURN	"\x48\x8d\x64\x24\x08"		/* lea 8(%rsp), %rsp */
 #define TOUCH_RETURN	"\x48\xc1\x24\x24\x00"		/* shlq $0, (%rsp) */
 #define LFENCE		"\x0f\xae\xe8"
+#define CMOVNE		"\x0f\x45"
 #define COUNT_CALL	"\x65\x48\xc1"			/* sarq $5, %gs:call_depth */
 
 #define LENGTH(code)		(sizeof(code) - 1)
@@ -117,9 +118,11 @@ static bool in_retpolines(unsigned long ip)
 	return ip - (unsigned long)__x86_indirect_thunk_rax < nr_arrays * 16 * RETPOLINE_THUNK_SIZE;
 }
 
+/* The guard before it tells this from the end of JumpSwitches' recorder. */
 static bool ends_return_arm(unsigned long ip)
 {
-	return is_at(ip, DROP_RETURN) && opcode_at(ip + LENGTH(DROP_RETURN)) == JMP32_INSN_OPCODE;
+	return is_at(ip - LENGTH(CMOVNE) - 1, CMOVNE) && is_at(ip, DROP_RETURN) &&
+	       opcode_at(ip + LENGTH(DROP_RETURN)) == JMP32_INSN_OPCODE;
 }
 
 /*

@@ -29,6 +29,9 @@ static const bool pibe_build_options[] __initconst __used = {
 	IS_ENABLED(CONFIG_PIBE_POLICY_PAPER),
 };
 
+/* No emulator has IBT, so the tests ask for its check. */
+static bool pretend_ibt __initdata;
+
 static int __init parse_pibe(char *arg)
 {
 	if (arg && !strcmp(arg, "off"))
@@ -39,6 +42,8 @@ static int __init parse_pibe(char *arg)
 		pibe_state.no_return_switches = true;
 	else if (arg && !strcmp(arg, "anymodule"))
 		pibe_state.any_module = true;
+	else if (IS_ENABLED(CONFIG_PIBE_KUNIT_TEST) && arg && !strcmp(arg, "endbr"))
+		pretend_ibt = true;
 	else
 		pr_err("ignoring unknown option pibe=%s\n", arg ?: "");
 	return 0;
@@ -102,7 +107,8 @@ void __init pibe_force_thunks(void (*disable_rrsba)(void))
 
 	if (on->retpoline) {
 		replace_fineibt();
-		pibe_state.checks_endbr = HAS_KERNEL_IBT && boot_cpu_has(X86_FEATURE_IBT);
+		pibe_state.checks_endbr = HAS_KERNEL_IBT &&
+					  (boot_cpu_has(X86_FEATURE_IBT) || pretend_ibt);
 		/* A forced feature outranks a cleared one, so take back the force too. */
 		clear_bit(X86_FEATURE_RETPOLINE_LFENCE, (unsigned long *)cpu_caps_set);
 		setup_clear_cpu_cap(X86_FEATURE_RETPOLINE_LFENCE);

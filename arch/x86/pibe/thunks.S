@@ -15,7 +15,10 @@
 .macro PATCHABLE_RET
 	ANNOTATE_UNRET_SAFE
 	ret
-	.fill 5, 1, 0xcc
+	.fill 4, 1, 0xcc
+	/* The displacement of that JMP is computed from this address. */
+	ANNOTATE_NOENDBR
+	int3
 .endm
 
 	.section .text..__x86.pibe_thunk, "ax"

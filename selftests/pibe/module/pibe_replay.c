@@ -10,6 +10,7 @@
 #include <linux/module.h>
 #include <linux/mutex.h>
 #include <linux/perf_event.h>
+#include <linux/pibe.h>
 #include <linux/pibe_sampler.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -33,6 +34,20 @@ MODULE_PARM_DESC(nmi, "Count each window in an NMI");
 static bool inits;
 module_param(inits, bool, 0600);
 MODULE_PARM_DESC(inits, "Replay a call to the init function of each module that loads");
+
+static void stop_this_cpu(void *unused)
+{
+	pibe_emergency_stop_sampler();
+}
+
+static int crash(const char *value, const struct kernel_param *param)
+{
+	on_each_cpu(stop_this_cpu, NULL, true);
+	return 0;
+}
+
+module_param_call(crash, crash, NULL, NULL, 0200);
+MODULE_PARM_DESC(crash, "Do to the sampler what a crash does on its way into kdump");
 
 /* A window as it is written; @size bytes of it so far. */
 struct stream {

@@ -12,6 +12,7 @@
 #include <linux/smp.h>
 #include <linux/static_call.h>
 #include <asm/apic.h>
+#include <asm/ibt.h>
 #include <asm/nmi.h>
 
 #include "pibe_selftest.h"
@@ -98,6 +99,16 @@ static int run_mistyped(void *unused, u64 n)
 	return 0;
 }
 
+/* And @n that IBT must stop, since they land just past an ENDBR. */
+static int run_past_endbr(void *unused, u64 n)
+{
+	void *target = indirect_target;
+
+	OPTIMIZER_HIDE_VAR(target);
+	call_wide(target + ENDBR_INSN_SIZE, n);
+	return 0;
+}
+
 DEFINE_STATIC_CALL_NULL(pibe_selftest_call, direct_target);
 
 static noinline void call_static(target_fn target, u64 n)
@@ -178,6 +189,7 @@ static int run_nmis(void *unused, u64 n)
 DEFINE_DEBUGFS_ATTRIBUTE(pairs_fops, NULL, run_pairs, "%llu\n");
 DEFINE_DEBUGFS_ATTRIBUTE(wide_fops, NULL, run_wide, "%llu\n");
 DEFINE_DEBUGFS_ATTRIBUTE(mistyped_fops, NULL, run_mistyped, "%llu\n");
+DEFINE_DEBUGFS_ATTRIBUTE(past_endbr_fops, NULL, run_past_endbr, "%llu\n");
 DEFINE_DEBUGFS_ATTRIBUTE(static_fops, NULL, run_static, "%llu\n");
 DEFINE_DEBUGFS_ATTRIBUTE(irqs_fops, NULL, run_irqs, "%llu\n");
 DEFINE_DEBUGFS_ATTRIBUTE(nmis_fops, NULL, run_nmis, "%llu\n");
@@ -190,6 +202,7 @@ static int __init pibe_selftest_init(void)
 	debugfs_create_file_unsafe("run_pairs", 0200, dir, NULL, &pairs_fops);
 	debugfs_create_file_unsafe("run_wide", 0200, dir, NULL, &wide_fops);
 	debugfs_create_file_unsafe("run_mistyped", 0200, dir, NULL, &mistyped_fops);
+	debugfs_create_file_unsafe("run_past_endbr", 0200, dir, NULL, &past_endbr_fops);
 	debugfs_create_file_unsafe("run_static", 0200, dir, NULL, &static_fops);
 	debugfs_create_file_unsafe("run_irqs", 0200, dir, NULL, &irqs_fops);
 	debugfs_create_file_unsafe("run_nmis", 0200, dir, NULL, &nmis_fops);

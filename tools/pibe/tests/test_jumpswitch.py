@@ -3,6 +3,7 @@
 
 import re
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from pibe import guest_programs
 from pibe.bench import semantic, workload
 from pibe.bench.counting import count
 from pibe.bench.figures import compare
+from pibe.programs import require
 from pibe_kbuild.fit import check_fit
 from pibe_kbuild.profile import parse_profile
 from test_selftests import LIVE_TEXT, MACHINES, PIBE, as_text, parse_status
@@ -199,6 +201,50 @@ def test_kcfi_still_traps_at_a_switched_site(boot):
     assert "survived" not in result.output
     assert re.search(r"^call_wide\S*\tcall\toutline\t", result.output, re.MULTILINE)
     assert re.match(r"CFI failure at call_wide.*target: mistyped_target", result.splats[0])
+
+
+def test_a_crash_reaches_kdump(boot, kernel):
+    """The last steps of kexec return from C functions without per-CPU data."""
+    script = f"""{HELPERS}
+    if ! grep -q second_kernel /proc/cmdline; then
+        for_epochs 1 '$COPY'
+        cd /
+        ls -d init script bin bin/busybox | cpio -o -H newc >/tmp/initramfs
+        kexec -s -p bzImage --initrd=/tmp/initramfs --reuse-cmdline \\
+            --append='second_kernel nr_cpus=1 reset_devices'
+        echo c >/proc/sysrq-trigger
+    fi
+    """
+    kexec = Path(require("/usr/sbin/kexec", "kexec-tools"))
+    files = {"bzImage": kernel("gcc").image, "bin/kexec": kexec} | guest_programs.libraries([kexec])
+    options = {"cmdline": "crashkernel=256M", "memory": 1024, "timeout": TIMEOUT}
+    result = boot("gcc", script, files=files, **options)
+    assert result.status == 0
+    assert result.splats == ["Kernel panic - not syncing: sysrq triggered crash"]
+    assert result.console.count("Linux version ") == 2
+
+
+def test_nothing_waits_for_a_cpu_that_a_real_time_task_holds(run):
+    script = f"""{HELPERS}
+    echo -1 >/proc/sys/kernel/sched_rt_runtime_us
+    echo 0 >/sys/kernel/debug/sched/fair_server/cpu1/runtime
+    taskset -p 1 $$ >/dev/null
+    for_epochs 2 '$COPY'
+    /bin/chrt -f 50 taskset 2 sh -c 'while :; do :; done' &
+    for _ in 1 2 3; do
+        echo 1 >{JUMPSWITCH}/relearn
+        for_epochs 1 '$COPY'
+    done
+    echo 1 >{JUMPSWITCH}/freeze
+    sleep 3
+    cat /proc/[0-9]*/stack >/out/stacks 2>/dev/null || true
+    kill $!
+    """
+    chrt = guest_programs.program("chrt", "util-linux")
+    result = run("gcc", script, files=chrt, cpus=2, one_thread=True, timeout=TIMEOUT)
+    stacks = result.files["stacks"].decode()
+    assert "worker_thread" in stacks
+    assert "process_scheduled_works" not in stacks
 
 
 def test_a_profile_is_learned_beyond(kernel, residual):

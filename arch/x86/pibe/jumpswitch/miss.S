@@ -79,6 +79,7 @@ SYM_INNER_LABEL(pibe_call_miss_\reg, SYM_L_LOCAL)
 	pushq	(%rsp)
 	/* A jump enters here, PIBE_JUMP_MISS_OFFSET bytes in. */
 	UNWIND_HINT_MISS
+	ANNOTATE_NOENDBR
 	RECORD_MISS %\reg
 	jmp	__x86_indirect_thunk_\reg
 	int3

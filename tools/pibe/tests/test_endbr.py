@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Retpolines make IBT's check. No emulator has IBT, so pibe=endbr asks for that check."""
+
+import re
+
+import pytest
+
+import ktap
+import test_selftests
+from test_jumpswitch import HELPERS, JUMPSWITCH, SELFTEST, TIMEOUT
+from test_selftests import LIVE_TEXT, MACHINES, as_text, parse_status
+from test_switches import INTERRUPTS
+
+pytestmark = pytest.mark.jumpswitch
+run = test_selftests.run
+
+# Built by GCC without kCFI, and by Clang with it.
+KERNELS = ["gcc", "tracing-jumpswitch"]
+BAD_CALL = f"""
+insmod /modules/pibe_selftest.ko
+sh -c 'echo 1 >{SELFTEST}/run_past_endbr' 2>/dev/null && echo survived || echo killed
+"""
+# GCC folds the two empty functions into one.
+COMPLAINT = r"pibe: Missing ENDBR: (?:in)?direct_target\+0x4/"
+
+
+@pytest.mark.parametrize("machine", ["no-thunk", "srso", "call-depth"])
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_call_that_ibt_would_stop_traps(boot, name, machine):
+    cpu, cmdline, _ = MACHINES[machine]
+    result = boot(name, BAD_CALL, cpu=cpu, cmdline=f"{cmdline} pibe=endbr cfi=off", timeout=TIMEOUT)
+    assert result.output == "killed\n"
+    assert re.search(COMPLAINT, result.console)
+    assert re.search(r"Call Trace:.*\n +run_past_endbr\+", result.console, re.DOTALL)
+
+
+def test_without_ibt_the_call_runs_as_on_stock_linux(boot):
+    result = boot("gcc", BAD_CALL, timeout=TIMEOUT).check()
+    assert result.output == "survived\n"
+
+
+def test_ibt_warn_goes_on_and_such_a_target_is_never_learned(boot):
+    script = f"""{HELPERS}
+    echo 1 >/proc/sys/kernel/printk
+    insmod /modules/pibe_selftest.ko
+    for_epochs 2 'echo 3 >{SELFTEST}/run_past_endbr'
+    dmesg -c >/dev/null
+    echo 1 >{SELFTEST}/run_past_endbr
+    dmesg
+    grep ^call_wide {JUMPSWITCH}/sites >/out/sites
+    """
+    result = boot("gcc", script, cmdline="pibe=endbr ibt=warn", timeout=TIMEOUT)
+    assert result.status == 0
+    assert len(re.findall(COMPLAINT, result.output)) == 1
+    assert b"direct_target" not in result.files["sites"]
+
+
+@pytest.mark.parametrize("machine", ["no-thunk", "call-depth"])
+@pytest.mark.parametrize("name", KERNELS)
+def test_the_checking_thunks_have_every_defence(run, name, machine):
+    cpu, cmdline, _ = MACHINES[machine]
+    options = {"cpu": cpu, "cpus": 2, "one_thread": True, "timeout": TIMEOUT}
+    script = f"echo 1 >{JUMPSWITCH}/freeze{LIVE_TEXT}{INTERRUPTS}"
+    result = run(name, script, cmdline=f"{cmdline} pibe=endbr", **options)
+    files = as_text(result.files)
+    assert parse_status(files["status.txt"])["endbr_check"] == "on"
+    ktap.assert_passed(files["with-module"])
+    ktap.assert_passed(result.output)
