@@ -234,6 +234,10 @@ BREAKAGES = [
     ("call-depth-returns", replace(THUNKS, "\tjz\t1f\n", "\tjc\t3f\n\tret\n3:\n\tjz\t1f\n")),
     ("ftrace-returns", replace(FTRACE, ".Ldo_rop:", "\tret\n.Ldo_rop:")),
     ("repair-where-stock-repairs", replace(ENTRY, "(asm_load_gs_index)", "(x)\nNEW_INTR_SAFERET")),
+    (
+        "repair-where-stock-repairs",
+        replace(ENTRY, ".Lbstep_iret:", ".Lbstep_iret:\nONE_INTR_SAFERET\nTWO_INTR_SAFERET"),
+    ),
     ("no-repair-elsewhere", add_function("if (regs->ip == (long)srso_safe_ret) repair(regs);")),
     ("interrupts-pass-a-repair", replace(ENTRY, '"call error_entry;', '"call fast_entry;')),
     ("vm-exit-calls", replace("arch/x86/kvm/vmx/vmenter.S", "call vmx_spec_ctrl", "call new")),
