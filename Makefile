@@ -20,10 +20,10 @@ find = $(sort $(shell find $(1) -type f -regextype egrep -regex '.*\.($(2))'))
 bench := tools/pibe/pibe/bench
 bench-sources := $(wildcard tools/pibe/tests/data/*.c $(addprefix $(bench)/,*.[ch] apps/guest/*.c counter/*.[ch] driver/*.[ch] lbr/*.[ch] semantic/*.c timed/*.[ch]))
 hooks := $(wildcard arch/x86/include/asm/pibe*.h)
-exemptions := arch/x86/pibe/exemptions.h
+macro-lists := arch/x86/pibe/exemptions.h arch/x86/pibe/thunk_list.h
 shims := tools/pibe/pibe/cost/timer/kernel.h
 kernel-sources = Kconfig.pibe $(bench)/native/um/Kconfig \
-	$(filter-out $(bench-sources) $(hooks) $(exemptions), \
+	$(filter-out $(bench-sources) $(hooks) $(macro-lists), \
 		$(call find,arch include kernel selftests scripts/pibe/objtool $(bench),[chS]))
 plugin-sources := $(wildcard scripts/pibe/plugin/*.cpp)
 plugin-headers := $(wildcard scripts/pibe/plugin/*.h)
@@ -127,7 +127,7 @@ run-checkpatch := nice $(stock)/scripts/checkpatch.pl --no-tree --terse --no-sum
 checkpatch: $(stock)
 	$(run-checkpatch) $(kernel-sources)
 	$(run-checkpatch) --ignore COMPLEX_MACRO,MULTISTATEMENT_MACRO_USE_DO_WHILE,SPACING,TRAILING_SEMICOLON $(hooks)
-	$(run-checkpatch) --ignore MACRO_ARG_UNUSED $(exemptions)
+	$(run-checkpatch) --ignore MACRO_ARG_UNUSED $(macro-lists)
 	$(run-checkpatch) --ignore ENOSYS,STRCPY,VOLATILE $(wildcard tools/pibe/pibe/collector/*.[ch])
 	$(run-checkpatch) $(filter-out $(shims),$(call find,tools/pibe/pibe/cost,[chS]|inc))
 	$(run-checkpatch) --ignore COMPLEX_MACRO,EXPORT_SYMBOL,MACRO_ARG_UNUSED,SPACING $(shims)

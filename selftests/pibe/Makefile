@@ -12,7 +12,8 @@ EXTRA_CLEAN = $(OUTPUT)/inat-tables.c $(OUTPUT)/*.o
 
 endif
 
-LOCAL_HDRS := $(wildcard *.h) module/pibe_selftest.h ../../../../arch/x86/pibe/exemptions.h
+LOCAL_HDRS := $(wildcard *.h) module/pibe_selftest.h
+LOCAL_HDRS += $(addprefix ../../../../arch/x86/pibe/,exemptions.h thunk_list.h)
 
 include ../lib.mk
 

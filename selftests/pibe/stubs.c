@@ -34,7 +34,6 @@ enum { AX, CX, DX, BX, SP, BP, SI, DI, R8, R9, R10, R11, R12, R13, R14, R15 };
 #define PUSH_IMM32	0x68
 /* With its INT3. */
 #define JUMP_SIZE	6
-#define THUNK_SIZE	32
 
 /* The stub's end is how far it has been read. */
 static struct instruction peek(const struct stub *stub)
@@ -179,12 +178,13 @@ static const char *read_arm(struct stub *stub)
 	return NULL;
 }
 
-static unsigned long thunk_of(const struct stub *stub, unsigned long return_thunk)
+static bool is_thunk_of(const struct stub *stub, unsigned long dest, unsigned long return_thunk)
 {
-	static unsigned long array;
+	const struct entry *entry = entry_at(dest);
 
-	array = array ?: symbol_address("__x86_indirect_thunk_array");
-	return stub->operand == RETURN_ADDRESS ? return_thunk : array + stub->operand * THUNK_SIZE;
+	if (stub->operand == RETURN_ADDRESS)
+		return dest == return_thunk;
+	return entry && entry->sites == SITES_LINKED && entry->operand == stub->operand;
 }
 
 /* The operand of the recorder that the naming at @addr leads to, or NO_OPERAND. */
@@ -201,7 +201,7 @@ static bool is_miss(const struct stub *stub, unsigned long dest, unsigned long r
 {
 	struct instruction site = decode(dest);
 
-	if (dest == thunk_of(stub, return_thunk) || recorded_operand(dest) == stub->operand ||
+	if (is_thunk_of(stub, dest, return_thunk) || recorded_operand(dest) == stub->operand ||
 	    named_operand(dest) == stub->operand)
 		return true;
 	/* Where that site leads is checked as for any other. */

@@ -20,21 +20,16 @@
 #define NOP5		"\x0f\x1f\x44\x00\x00"
 #define XOR5_EAX	"\x2e\x2e\x2e\x31\xc0"
 
-/* Their returns are mitigations. The list is apart from the planner's, so as to check it. */
 static const char *const never_switched[] = {
-	"clear_bhb_loop", "*_ibpb", "*untrain_ret", "paranoid_entry",
-	"handle_interrupted_saferet", "pibe_finish_thunk",
-	"__vmx_vcpu_run", "vmx_vmexit", "vmx_spec_ctrl_restore_host", "__svm_*vcpu_run",
-	"ftrace_caller*", "ftrace_regs_call*", "ftrace_call", "ftrace_stub*", "ftrace_graph_caller",
-	"*return_to_handler", "arch_rethook_trampoline*", NULL
+#define PIBE_NEVER_SWITCHED(pattern) pattern,
+#include THUNK_LIST
+	NULL
 };
 
-/* Their callers keep values in registers that a C function may change. */
 static const char *const register_savers[] = {
-	"clear_page_rep", "clear_page_orig", "clear_page_erms", "rep_*_alternative",
-	"__get_user_[1248]", "__get_user_nocheck_[1248]",
-	"__put_user_[1248]", "__put_user_nocheck_[1248]",
-	"__sw_hweight*", "preempt_schedule*_thunk", "__raw_callee_save_*", "error_entry", NULL
+#define PIBE_SAVES_REGISTERS(pattern) pattern,
+#include THUNK_LIST
+	NULL
 };
 
 static unsigned long stubs_start, stubs_end, return_thunk;
@@ -306,7 +301,7 @@ TEST(returns_are_switched_only_beside_a_return_retpoline)
 
 	for (size_t i = 0; i < nr_stubs; i++)
 		switched |= stubs[i].operand == RETURN_ADDRESS;
-	EXPECT_TRUE(!switched || protection_from(return_thunk).trapped);
+	EXPECT_TRUE(!switched || protection_from(entry_at(return_thunk)).trapped);
 }
 
 TEST(wrong_places_would_not_pass)
@@ -582,7 +577,7 @@ int main(int argc, char **argv)
 	return_thunk = find_return_thunk();
 	stubs_start = symbol_address("__pibe_switches_start");
 	stubs_end = symbol_address("__pibe_switches_end");
-	if (!return_thunk || !stubs_start || !stubs_end)
+	if (!entry_at(return_thunk) || !stubs_start || !stubs_end)
 		errx(KSFT_FAIL, "/proc/kallsyms does not say where the thunk and the stubs are");
 
 	read_live_stubs();

@@ -9,9 +9,13 @@
  *   PIBE_EXEMPT(symbol, reason)	  bare branches inside a symbol of vmlinux
  *   PIBE_EXEMPT_POINTER(symbol, reason)  optional: calls through a table, if an
  *					  alternative replaces them at load time
+ *   PIBE_EXEMPT_LABEL(symbol)		  optional: a label inside an exempt symbol
  */
 #ifndef PIBE_EXEMPT_POINTER
 #define PIBE_EXEMPT_POINTER(symbol, reason)
+#endif
+#ifndef PIBE_EXEMPT_LABEL
+#define PIBE_EXEMPT_LABEL(symbol)
 #endif
 
 /* The thunks themselves. */
@@ -52,5 +56,14 @@ PIBE_EXEMPT("wakeup_long64", "resume: jumps from the identity mapping")
 PIBE_EXEMPT("restore_image", "hibernation: jumps to a copy of core_restore_code")
 PIBE_EXEMPT("core_restore_code", "hibernation: runs from a copy")
 
+/* kallsyms has no sizes, so it cannot tell that these lie inside the symbols above. */
+PIBE_EXEMPT_LABEL("secondary_startup_64_no_verify")
+PIBE_EXEMPT_LABEL("common_startup_64")
+PIBE_EXEMPT_LABEL("ftrace_regs_caller_op_ptr")
+PIBE_EXEMPT_LABEL("ftrace_regs_call")
+PIBE_EXEMPT_LABEL("ftrace_regs_caller_jmp")
+PIBE_EXEMPT_LABEL("ftrace_regs_caller_end")
+
 #undef PIBE_EXEMPT
 #undef PIBE_EXEMPT_POINTER
+#undef PIBE_EXEMPT_LABEL

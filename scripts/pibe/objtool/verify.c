@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include <linux/kernel.h>
+#include <linux/string.h>
 #include <objtool/builtin.h>
 
 #include "verify.h"
@@ -26,10 +27,12 @@ static struct exemption exemptions[] = {
 
 #define for_each_exemption(e) for (e = exemptions; e < exemptions + ARRAY_SIZE(exemptions); e++)
 
-/* A jump to one of these would skip the thunk that PIBE puts before it. */
-static const char *const inner_thunks[] = {
-	"__x86_return_thunk", "its_return_thunk", "retbleed_return_thunk", "srso_*return_thunk",
-	"call_depth_return_thunk", "__x86_indirect_*", "__static_call_return",
+static const struct thunk {
+	const char *name;
+	const char *kind;
+} thunks[] = {
+#define PIBE_THUNK(name, kind, ...) { name, #kind },
+#include "thunk_list.h"
 };
 
 static bool covers(const struct exemption *e, const struct branch *b)
@@ -54,13 +57,18 @@ static struct exemption *find_exemption(const struct branch *b)
 	return NULL;
 }
 
+/* A jump to a stock thunk would skip the one that PIBE puts before it. */
 static bool enters_inner_thunk(const struct branch *b)
 {
-	for (size_t i = 0; b->symbol && i < ARRAY_SIZE(inner_thunks); i++) {
-		if (!fnmatch(inner_thunks[i], b->symbol->name, 0))
-			return true;
+	if (!b->symbol || strstarts(b->symbol->name, "pibe_"))
+		return false;
+
+	for (const struct thunk *t = thunks; t < thunks + ARRAY_SIZE(thunks); t++) {
+		if (!strcmp(t->name, b->symbol->name))
+			return strcmp(t->kind, "UNTRAINING");
 	}
-	return false;
+	/* Stock Linux gives each thunk of an array a symbol of its own. */
+	return !fnmatch("__x86_indirect_*", b->symbol->name, 0);
 }
 
 /* The kernel patches only the returns that an earlier run of objtool has listed. */

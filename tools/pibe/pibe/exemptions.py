@@ -1,15 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """Where a hardened kernel may hold a bare branch, from the list that objtool uses."""
 
-import re
 from functools import cache
 from typing import NamedTuple
 
-from pibe.installer.layout import OVERLAY
+from pibe.macro_lists import uses_of
 
 FILE = "arch/x86/pibe/exemptions.h"
-
-_ENTRY = re.compile(r'^PIBE_EXEMPT(_POINTER)?\("(\w+)",\s*"(.*)"\)$', re.MULTILINE)
 
 
 class Exemption(NamedTuple):
@@ -21,5 +18,14 @@ class Exemption(NamedTuple):
 
 @cache
 def exemptions() -> tuple[Exemption, ...]:
-    entries = _ENTRY.findall((OVERLAY / FILE).read_text())
-    return tuple(Exemption(symbol, reason, bool(pointer)) for pointer, symbol, reason in entries)
+    return tuple(
+        Exemption(symbol, reason, is_pointer)
+        for macro, is_pointer in (("PIBE_EXEMPT", False), ("PIBE_EXEMPT_POINTER", True))
+        for symbol, reason in uses_of(macro, FILE)
+    )
+
+
+def exempt_code() -> set[str]:
+    """Return the exempt symbols that hold code, and the labels inside them."""
+    labels = {label for (label,) in uses_of("PIBE_EXEMPT_LABEL", FILE)}
+    return labels | {each.symbol for each in exemptions() if not each.is_pointer}

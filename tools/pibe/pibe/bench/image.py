@@ -10,10 +10,9 @@ from pathlib import Path
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from pibe import thunk_list
 from pibe.programs import require, run
 
-# The CPU needs these at fixed distances from each other, away from the other thunks.
-_SRSO_THUNKS = ("srso_alias_untrain_ret", "srso_alias_safe_ret", "srso_alias_return_thunk")
 _SWITCH_TABLE = ".pibe_switches"
 
 # SRSO and page table isolation align parts of .text to 2 MiB. No function holds such a run.
@@ -44,8 +43,8 @@ class Image:
     @property
     def thunks(self) -> list[range]:
         """Where the thunks are. A kernel that is not hardened is counted without any."""
-        thunks = self._between("__x86_indirect_thunk_array", "__pibe_thunks_end")
-        outliers = [self._symbols[name] for name in _SRSO_THUNKS if name in self._symbols]
+        thunks = self._between(*thunk_list.text_bounds())
+        outliers = [self._symbols[name] for name in thunk_list.outliers() if name in self._symbols]
         return thunks + outliers if thunks else []
 
     @property
