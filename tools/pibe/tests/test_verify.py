@@ -10,12 +10,13 @@ import subprocess
 import pytest
 from xopen import xopen
 
+from mutants import INT3, RET, Vmlinux
 from pibe import cli
 from pibe.programs import require
 from pibe.sampling import patches
-from pibe.sampling.binary import Binary
 from pibe.verify import files
 from pibe.verify.branches import Kind, find_branches
+from pibe.verify.text import Ranges, Text
 
 STATUSES = {"protected": 0, "not protected": 1, "cannot tell": 3}
 MODULE = """
@@ -32,13 +33,16 @@ done:	jmp __x86_return_thunk
 	.section .return_sites, "a"
 	.long done - .
 """
+LISTED = '; .pushsection .return_sites, "a"; .long site - .; .popsection'
 # What PARAVIRT_CALL becomes: a call that the loader replaces.
 REPLACEABLE = """
 	.pushsection .altinstructions, "a"
-	.long site - ., 0, 0
+	.long site - ., 0, 3 * 32 + 21
 	.byte 6, 0
 	.popsection
 """
+# Only some CPUs have the feature.
+SELDOM_REPLACED = REPLACEABLE.replace("21", "22")
 
 
 @pytest.fixture
@@ -81,10 +85,20 @@ def module(tmp_path):
         ("notrack jmp *8(%rdi,%rax,8)", "bare indirect jump"),
         ("call *pv_ops+8(%rip)", "bare indirect call"),
         (f"call *other_ops(%rip){REPLACEABLE}", "bare indirect call"),
+        (f"call *pv_ops(%rip){SELDOM_REPLACED}", "bare indirect call"),
         (f"jmp *pv_ops(%rip){REPLACEABLE}", "bare indirect jump"),
         ("jmp __x86_return_thunk", "return missing from .return_sites"),
         ("jmp srso_return_thunk", "branch into srso_return_thunk"),
         ("call __x86_indirect_thunk_rax+9", "branch into __x86_indirect_thunk_rax+0x9"),
+        ("jmp __x86_return_thunk+1", "branch into __x86_return_thunk+0x1"),
+        ("jmp pibe_fenced_return", "branch into pibe_fenced_return"),
+        ("jmp pibe_private_return", "branch into pibe_private_return"),
+        ("jmp entry_untrain_ret", "branch into entry_untrain_ret"),
+        ("call pibe_endbr_thunk_array", "branch into pibe_endbr_thunk_rax"),
+        ("call __x86_indirect_its_thunk_r11", "branch into __x86_indirect_its_thunk_r11"),
+        (f"jne __x86_return_thunk{LISTED}", "return that is no plain 32-bit jump"),
+        (f"call __x86_return_thunk{LISTED}", "return that is no plain 32-bit jump"),
+        (f"jmp schedule{LISTED}", ".return_sites lists it"),
     ],
 )
 def test_a_planted_branch_is_found_in_a_module(verify, module, section, code, cause):
@@ -98,6 +112,8 @@ def test_a_planted_branch_is_found_in_a_module(verify, module, section, code, ca
     [
         "mov $0xd0ffc3c3, %eax",
         "cs call __x86_indirect_thunk_r11",
+        "call entry_untrain_ret",
+        "jmp 1f + 1; 1: lock incl (%rax)",
         f"call *pv_ops+8(%rip){REPLACEABLE}",
     ],
 )
@@ -105,8 +121,16 @@ def test_what_only_looks_bare_passes(verify, module, code):
     assert verify(module(code)) == ("protected", "")
 
 
+@pytest.mark.parametrize("section", [".text", ".init.text"])
+def test_a_branch_that_hides_inside_an_instruction_is_found(verify, module, section):
+    code = ".pushsection .text; jmp 1f + 1; .popsection; jmp 2f; 1: mov $0xc390, %eax; 2:"
+    verdict, reasons = verify(module(code, section))
+    assert (verdict, reasons.endswith(": bare return")) == ("not protected", True)
+
+
 def test_a_module_cannot_take_an_exempt_name(verify, module):
-    assert verify(module("swap_pages: ret\n.size swap_pages, 1"))[0] == "not protected"
+    for name in "swap_pages", "pibe_return_thunk":
+        assert verify(module(f"{name}: ret\n.size {name}, 1"))[0] == "not protected"
 
 
 def test_a_module_needs_its_mark(verify, module):
@@ -186,8 +210,8 @@ def test_damage_brings_a_verdict_and_no_traceback(verify, module):
 
 def test_a_branch_may_end_in_what_looks_like_padding():
     code = b"\xe9\x00\x00\x00\x00\xcc\x00" + b"\xc3\xcc\xcc"
-    found = [(each.kind, each.address) for each in find_branches(code, 0x1000, [0x1007])]
-    assert found == [(Kind.DIRECT, 0x1000), (Kind.RETURN, 0x1007)]
+    found = find_branches(Text({0x1000: code}), [0x1007], Ranges([range(0x1005, 0x1006)]))
+    assert [each[:2] for each in found] == [(Kind.DIRECT, 0x1000), (Kind.RETURN, 0x1007)]
 
 
 def test_the_demo_is_protected_and_a_stock_kernel_is_not(verify, kernel):
@@ -201,27 +225,18 @@ def test_the_demo_is_protected_and_a_stock_kernel_is_not(verify, kernel):
 
 
 def test_what_is_planted_in_a_vmlinux_is_found(verify, kernel, tmp_path):
-    vmlinux = Binary(kernel("pibe").vmlinux)
-    content = bytearray(vmlinux.path.read_bytes())
-
-    def plant(address, code):
-        context = vmlinux.read(address, 256)
-        assert content.count(context) == 1
-        start = content.index(context)
-        content[start : start + len(code)] = code
+    vmlinux = Vmlinux(kernel("pibe").vmlinux, tmp_path)
 
     def replace_a_return(name, code):
-        returns = patches.sites(vmlinux, ".return_sites")
+        returns = patches.sites(vmlinux.binary, ".return_sites")
         site = min(s for s in returns if s >= vmlinux.address_of(name))
-        # A prefix or a condition takes one more byte.
-        plant(site, code.ljust(5 if vmlinux.read(site, 1) == b"\xe9" else 6, b"\xcc"))
+        vmlinux.write(site, code.ljust(vmlinux.instruction_at(site).len, INT3))
 
-    replace_a_return("vfs_read", b"\xc3")
+    replace_a_return("vfs_read", RET)
     replace_a_return("do_one_initcall", b"\xff\xd0")
-    plant(vmlinux.address_of("pibe_build_options"), bytes([1, 0, 0, 1]))
-    (tmp_path / "vmlinux").write_bytes(content)
+    vmlinux.write(vmlinux.address_of("pibe_build_options"), bytes([1, 0, 0, 1]))
 
-    verdict, reasons = verify("--without", "lvi", tmp_path / "vmlinux")
+    verdict, reasons = verify("--without", "lvi", vmlinux.path)
     assert verdict == "not protected"
     defence, policy, *branches = reasons.splitlines()
     assert "built without return-retpoline" in defence

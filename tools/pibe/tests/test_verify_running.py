@@ -2,6 +2,7 @@
 """pibe verify on running kernels, with this machine's Python in the guest."""
 
 import json
+import pickle
 
 import elftools
 import iced_x86
@@ -9,8 +10,14 @@ import pytest
 
 import pibe
 import pibe_kbuild
+from mutants import CALL, INT3, JUMP, LFENCE, NOP, RET, LiveCopy, relative
 from pibe import cli, guest_programs
 from pibe.verify import running
+from pibe.verify.branches import find_branches
+from pibe.verify.findings import DEFENCES
+from pibe.verify.live import check_copy
+from pibe.verify.stubs import POISON
+from pibe.verify.text import Ranges
 from test_selftests import MACHINES
 from test_verify import STATUSES
 
@@ -27,16 +34,32 @@ sed -E 's/^(retpoline|return-retpoline|lvi): .*/\\1: on/' /sys/kernel/debug/pibe
     >/tmp/claims/pibe/status || true
 insmod /modules/pibe_selftest.ko || true
 """
+COPY_TEXT = """
+cp /sys/kernel/debug/pibe/status /out/pibe-status
+python3 -c '
+import pickle, sys
+from pibe.verify.kcore import LiveText
+pickle.dump(LiveText(), sys.stdout.buffer)' >/out/text
+"""
 
 
 @pytest.fixture(scope="module")
-def verify_in(boot):
-    """verify_in(NAME, SCRIPT, ...) gives the findings of each `verify LABEL OPTION...`."""
+def boot_python(boot):
+    """boot_python(NAME, SCRIPT, ...) gives the files that the script left."""
     python = guest_programs.python(pibe, pibe_kbuild, iced_x86, elftools)
 
     def run(name, script, **options):
-        result = boot(name, PROLOGUE + script, files=python, memory=1024, timeout=1800, **options)
-        files = result.check().files
+        return boot(name, script, files=python, memory=1024, timeout=1800, **options).check().files
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def verify_in(boot_python):
+    """verify_in(NAME, SCRIPT, ...) gives the findings of each `verify LABEL OPTION...`."""
+
+    def run(name, script, **options):
+        files = boot_python(name, PROLOGUE + script, **options)
         results = {}
         for label in (path.removesuffix(".json") for path in files if path.endswith(".json")):
             [results[label]] = json.loads(files[f"{label}.json"])["targets"]
@@ -63,8 +86,17 @@ def test_an_optimised_kernel_is_protected(verify_in, machine):
 
 
 @pytest.mark.jumpswitch
-def test_a_kernel_is_protected_while_it_learns(verify_in):
-    assert_protected(verify_in("jumpswitch", "verify live")["live"])
+@pytest.mark.parametrize("name", ["jumpswitch", "pibe-jumpswitch"])
+def test_a_kernel_is_protected_while_it_learns(verify_in, name):
+    assert_protected(verify_in(name, "verify live")["live"])
+
+
+@pytest.mark.jumpswitch
+@pytest.mark.parametrize("machine", ["no-thunk", "call-depth"])
+def test_a_kernel_is_protected_while_it_checks_for_endbr(verify_in, machine):
+    cpu, cmdline, _ = MACHINES[machine]
+    script = "grep -x 'endbr_check: on' /sys/kernel/debug/pibe/status; verify live"
+    assert_protected(verify_in("gcc", script, cpu=cpu, cmdline=f"{cmdline} pibe=endbr")["live"])
 
 
 @pytest.mark.tracing
@@ -89,6 +121,138 @@ def test_the_stock_thunks_alone_do_not_pass(verify_in):
         "sets no speculation trap",
         "has no fence before it leaves",
     }
+
+
+@pytest.fixture(scope="module")
+def copied(boot_python):
+    """The text and the status of a kernel that runs with switches, on a CPU that needs a thunk."""
+    files = boot_python("pibe", COPY_TEXT, cpu=MACHINES["its"][0])
+    text = pickle.loads(files["text"])
+    # The guest is gone. The poison is all the data that the check reads.
+    text.read_data = lambda _, size: POISON.to_bytes(size, "little")
+    return LiveCopy(text), running.parse_status(files["pibe-status"].decode())
+
+
+@pytest.fixture
+def live(copied):
+    copied[0].restore()
+    return copied[0]
+
+
+@pytest.fixture
+def faults(copied):
+    def check(wanted=DEFENCES, **claims):
+        found = check_copy(copied[0].text, copied[1] | claims, frozenset(wanted))
+        assert not found.doubts
+        return "\n".join(map(str, found.faults))
+
+    return check
+
+
+def sites_into(live, first, end):
+    text, extent = live.text, range(live.address_of(first), live.address_of(end))
+    ordinary = range(live.address_of("vfs_read"), live.address_of("__sched_text_start"))
+    branches = find_branches(text, text.starts, Ranges([extent]))
+    return [each for each in branches if each.target in extent and each.address in ordinary]
+
+
+def first_return(live):
+    return sites_into(live, "pibe_return_thunk", "pibe_fenced_return")[0].address
+
+
+def first_return_switch(live):
+    sites = sites_into(live, "__pibe_switches_start", "__pibe_switches_end")
+    return next(each for each in sites if live.read(each.target, 4) == b"\x48\x81\x3c\x24")
+
+
+@pytest.mark.defences
+def test_returns_must_pass_the_thunk_of_the_cpu(live, faults):
+    assert faults() == ""
+    live.write(live.address_of("pibe_thunk_exit"), RET + INT3)
+    found = faults()
+    assert "its thunk, pibe_return_thunk, bypasses the CPU's own thunk its_return_thunk" in found
+    assert "__x86_indirect_thunk_r15: it bypasses the CPU's own" in found
+
+
+@pytest.mark.defences
+def test_thunks_must_check_for_endbr_if_the_status_says_so(live, faults):
+    assert "__x86_indirect_thunk_r15: it does not check that" in faults(endbr_check="on")
+
+
+@pytest.mark.defences
+@pytest.mark.parametrize(
+    ("symbol", "old", "new", "flaw"),
+    [
+        ("pibe_fenced_return", LFENCE, NOP, "has no fence"),
+        ("pibe_thunk_exit", INT3, NOP, "no INT3 follows"),
+        ("__x86_indirect_thunk_rsp", CALL, RET, "rsp: it sets no speculation trap"),
+    ],
+)
+def test_a_changed_live_thunk_is_refused(live, faults, symbol, old, new, flaw):
+    live.replace(symbol, old, new)
+    assert flaw in faults()
+
+
+@pytest.mark.defences
+@pytest.mark.parametrize(
+    ("target", "flaw"),
+    [
+        ("pibe_thunk_exit", "where no site may enter"),
+        ("pibe_private_return", "where no site may enter"),
+        ("entry_untrain_ret", "where no site may enter"),
+        ("__static_call_return", "sets no speculation trap"),
+        ("pibe_fenced_return", "sets no speculation trap"),
+        ("its_return_thunk", "sets no speculation trap"),
+    ],
+)
+def test_a_changed_live_site_is_refused(live, faults, target, flaw):
+    site = first_return(live)
+    live.redirect(site, live.address_of(target))
+    [fault] = faults().splitlines()
+    assert (fault.startswith(live.text.place(site)), flaw in fault) == (True, True)
+
+
+@pytest.mark.defences
+def test_a_switch_is_held_to_its_guard_its_targets_and_its_miss(live, faults):
+    site = first_return_switch(live)
+    compare = live.instruction_at(site.target)
+    skip = live.instruction_at(compare.next_ip)
+    hit = skip.near_branch_target - len(JUMP + relative(0, 0) + INT3)
+
+    live.redirect(site.address, skip.next_ip)
+    assert "does not start with a 64-bit compare" in faults()
+    live.restore()
+
+    guard = live.read(skip.next_ip, hit - skip.next_ip)
+    live.write(skip.next_ip + guard.rindex(b"\x0f\x45"), b"\x0f\x44")
+    assert "leaves a register unpoisoned" in faults()
+    live.restore()
+
+    elsewhere = live.address_of("schedule")
+    live.write(compare.next_ip - 4, (elsewhere % 2**32).to_bytes(4, "little"))
+    live.redirect(hit, elsewhere)
+    assert "schedule+0x0, which is not a return address" in faults()
+    live.restore()
+
+    miss = skip.near_branch_target
+    for thunk, flaw in [
+        ("__x86_indirect_thunk_r11", "a miss does not go to its thunk"),
+        ("pibe_fenced_return", "which uses the return stack buffer"),
+    ]:
+        live.write(miss, JUMP + relative(miss + 5, live.address_of(thunk)) + INT3)
+        assert flaw in faults(["lvi"])
+
+
+@pytest.mark.defences
+@pytest.mark.parametrize(
+    ("function", "flaw"),
+    [("clear_bhb_loop", "is a mitigation"), ("__get_user_8", "keep and guard every register")],
+)
+def test_a_switch_may_not_stand_everywhere(live, faults, function, flaw):
+    site = live.address_of(function)
+    code = JUMP + relative(site + 5, first_return_switch(live).target)
+    live.write(site, code.ljust(len(live.text.extent_of(function)), INT3))
+    assert flaw in faults()
 
 
 @pytest.mark.defences

@@ -1,16 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Find the near calls, jumps and returns in a stretch of code."""
+"""Find the near calls, jumps and returns in a text."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from enum import Enum
 from itertools import pairwise
 from typing import NamedTuple
 
-from iced_x86 import Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic
+from iced_x86 import FlowControl, Instruction, Mnemonic
 
-MAX_INSTRUCTION_BYTES = 15
+from pibe.verify.text import MAX_INSTRUCTION_BYTES, Ranges, Text, decoder
 
 _PADDING = b"\xcc\x00"
+_FALLS_THROUGH = (
+    *(FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH),
+    *(FlowControl.CALL, FlowControl.INDIRECT_CALL),
+)
 
 
 class Kind(Enum):
@@ -27,37 +31,61 @@ class Branch(NamedTuple):
     end: int
     target: int
     """Where a direct branch leads, or where an indirect one finds its pointer; otherwise 0."""
-
-
-def decoder(code: bytes, address: int) -> Decoder:
-    # An instruction with a prefix that would make it trap still has its length.
-    return Decoder(64, code, DecoderOptions.NO_INVALID_CHECK, ip=address)
+    flow: int
+    """A FlowControl."""
 
 
 def find_branches(
-    code: bytes, address: int, starts: Iterable[int], targets: Container[int] | None = None
+    text: Text, starts: Collection[int], watched: Ranges, landings: Iterable[int] = ()
 ) -> Iterator[Branch]:
-    """Decode afresh from each of `starts`, so that data in one function spoils no other.
+    """Yield the bare branches, and the direct ones that lead into `watched`.
 
-    With `targets`, leave out the direct branches that lead anywhere else.
+    Decoding starts afresh from each of `starts`, so that data in one function spoils no other.
+    `landings` are further addresses at which code may start to run.
     """
-    offsets = {start - address for start in starts if 0 <= start - address < len(code)}
+    targets = set(landings)
+    decoded = {base: bytearray(len(code)) for base, code in text.regions.items()}
+
+    def select(instructions: Iterable[Instruction]) -> Iterator[Branch]:
+        for instruction in instructions:
+            if target := instruction.near_branch_target:
+                targets.add(target)
+            if (not target or target in watched) and (branch := as_branch(instruction)):
+                yield branch
+
+    for base, code in text.regions.items():
+        yield from select(_sweep(code, base, starts, decoded[base]))
+
+    # A jump into the middle of an instruction runs others, which the sweep has not seen.
+    while targets:
+        address = targets.pop()
+        if (home := text.base_of(address)) is not None and not decoded[home][address - home]:
+            decoded[home][address - home] = True
+            hidden = text.instruction_at(address)
+            yield from select([hidden])
+            if hidden.flow_control in _FALLS_THROUGH:
+                targets.add(hidden.next_ip)
+
+
+def _sweep(
+    code: bytes, base: int, starts: Iterable[int], decoded: bytearray
+) -> Iterator[Instruction]:
+    """Mark the first byte of each instruction, and yield those that may not just fall through."""
+    offsets = {start - base for start in starts if 0 <= start - base < len(code)}
     uneventful = FlowControl.NEXT
     for start, stop in pairwise(sorted({0, *offsets, len(code)})):
         # Megabytes of padding align the sections of a kernel.
         end = start + len(code[start:stop].rstrip(_PADDING))
         # The last instruction may end in what looks like padding.
-        for instruction in decoder(code[start : end + MAX_INSTRUCTION_BYTES], address + start):
-            if instruction.flow_control == uneventful:
-                continue
-            target = instruction.near_branch_target
-            if target and targets is not None and target not in targets:
-                continue
-            if instruction.ip < address + end and (branch := _as_branch(instruction)):
-                yield branch
+        for instruction in decoder(code[start : end + MAX_INSTRUCTION_BYTES], base + start):
+            if (offset := instruction.ip - base) >= end:
+                break
+            decoded[offset] = True
+            if instruction.flow_control != uneventful:
+                yield instruction
 
 
-def _as_branch(instruction: Instruction) -> Branch | None:
+def as_branch(instruction: Instruction) -> Branch | None:
     if target := instruction.near_branch_target:
         kind = Kind.DIRECT
     elif instruction.mnemonic == Mnemonic.RET:
@@ -70,4 +98,10 @@ def _as_branch(instruction: Instruction) -> Branch | None:
         kind = Kind.INVALID
     else:
         return None
-    return Branch(kind, instruction.ip, instruction.next_ip, target)
+    return Branch(kind, instruction.ip, instruction.next_ip, target, instruction.flow_control)
+
+
+def bare_kind_at(text: Text, address: int) -> Kind | None:
+    """Return what the instruction there is, if it is a bare branch."""
+    branch = as_branch(text.instruction_at(address))
+    return branch.kind if branch and branch.kind not in (Kind.DIRECT, Kind.INVALID) else None

@@ -11,7 +11,9 @@ from xopen import xopen
 
 from pibe.errors import PibeError
 from pibe.sampling.binary import Binary
+from pibe.verify.boot import check_thunks
 from pibe.verify.findings import DEFENCES, UNGUARDED, Fault, Findings
+from pibe.verify.image import Image
 from pibe.verify.linked import check_code
 
 MAX_UNPACKED_BYTES = 2**31
@@ -28,31 +30,36 @@ def find_modules(directory: Path) -> list[Path]:
 
 def check_file(path: Path, wanted: frozenset[str], findings: Findings) -> None:
     with _opened(path) as binary:
+        built: frozenset[str] = frozenset()
         if binary.is_module and binary.section(".gnu.linkonce.this_module"):
             _check_module_mark(binary, findings)
         elif binary.is_module or not binary.section(".init.text"):
             raise PibeError(f"this is neither a linked kernel nor a module; {_NAME_ANOTHER}")
         elif binary.mentions("pibe_return_thunk"):
-            _check_options(binary, wanted, findings)
+            built = _check_options(binary, wanted, findings)
         elif binary.mentions("start_kernel"):
             findings.faults.append(Fault("it was built without CONFIG_PIBE_HARDEN"))
             return
         else:
             raise PibeError(f"it lacks the symbols of a kernel; {_NAME_ANOTHER}")
-        check_code(binary, findings)
+        image = Image(binary)
+        if built:
+            check_thunks(image, built, wanted, findings)
+        check_code(image, findings)
 
 
 def _check_module_mark(module: Binary, findings: Findings) -> None:
     if b"pibe=checked" not in module.content_of(".modinfo").split(b"\0"):
         findings.faults.append(Fault("it was not built against a hardened kernel; rebuild it"))
+    findings.not_checked.append("the thunks themselves, which are in its kernel")
 
 
-def _check_options(vmlinux: Binary, wanted: frozenset[str], findings: Findings) -> None:
-    """Boot takes out the thunks that no defence needs, so the code alone does not settle it."""
+def _check_options(vmlinux: Binary, wanted: frozenset[str], findings: Findings) -> frozenset[str]:
+    """Return the defences that it was built with. Boot takes out the thunks that none needs."""
     address = vmlinux.address_of("pibe_build_options")
     if address is None:
         findings.doubts.append("it does not name its defences; rebuild it with this PIBE")
-        return
+        return frozenset()
     *defences, is_unguarded = vmlinux.read(address, len(DEFENCES) + 1)
     built = [name for name, on in zip(DEFENCES, defences, strict=True) if on]
     findings.faults += [
@@ -64,6 +71,7 @@ def _check_options(vmlinux: Binary, wanted: frozenset[str], findings: Findings) 
         findings.faults.append(Fault(UNGUARDED))
     findings.checked.append(f"the defences that it was built with: {', '.join(built) or 'none'}")
     findings.not_checked.append("boot options and switches; run 'pibe verify' once it has booted")
+    return frozenset(built)
 
 
 @contextmanager

@@ -4,17 +4,16 @@
 import os
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
 from elftools.elf.elffile import ELFFile
-from iced_x86 import Instruction
 
 from pibe.errors import PibeError
-from pibe.verify.branches import MAX_INSTRUCTION_BYTES, Branch, decoder, find_branches
 from pibe.verify.running import KALLSYMS
+from pibe.verify.text import Text
 
 _KCORE = Path("/proc/kcore")
 _MODULES = Path("/proc/modules")
@@ -24,7 +23,7 @@ _PAGE_BYTES = 4096
 _INSTEAD = "or else take the kernel's word with --status-only"
 
 
-class LiveText:
+class LiveText(Text):
     def __init__(self) -> None:
         self.addresses: dict[str, int] = {}
         """Of the symbols of vmlinux."""
@@ -32,13 +31,14 @@ class LiveText:
         try:
             modules = self._read_symbols()
             with _KCORE.open("rb", buffering=0) as kcore:
-                self._regions = _read_regions(kcore, self._vmlinux_text(), modules)
+                super().__init__(_read_regions(kcore, self._vmlinux_text(), modules))
         except OSError as error:
             raise PibeError(
                 f"cannot read {error.filename or _KCORE}: {error.strerror}; "
                 f"that needs root, CONFIG_PROC_KCORE and CONFIG_KALLSYMS, {_INSTEAD}"
             ) from None
-        self._starts = sorted(self._names)
+        self.starts = sorted(self._names)
+        """Of all symbols."""
         self.module_count = len(modules)
 
     def _read_symbols(self) -> list[list[int]]:
@@ -70,37 +70,35 @@ class LiveText:
             )
         return range(self.addresses["_stext"], self.addresses["_etext"])
 
-    def branches(self, targets: Container[int]) -> Iterator[Branch]:
-        for address, code in self._regions.items():
-            in_vmlinux = address == self.addresses["_stext"]
-            for branch in find_branches(code, address, self._starts, targets):
-                if in_vmlinux or self.names_at(branch.address) != [_REPLACEMENTS]:
-                    yield branch
+    def is_template(self, address: int) -> bool:
+        """Is it among a module's replacements?"""
+        return self.names_at(address) == [_REPLACEMENTS]
 
-    def instruction_at(self, address: int) -> Instruction:
-        """It is an invalid one outside the text of vmlinux."""
-        start = self.addresses["_stext"]
-        code = self._regions[start][address - start : address - start + MAX_INSTRUCTION_BYTES]
-        return decoder(code if address >= start else b"", address).decode()
+    def read_data(self, address: int, size: int) -> bytes:
+        """Read from the kernel itself, since the copy has only text."""
+        with _KCORE.open("rb", buffering=0) as kcore:
+            return _reader(kcore)(address, address + size)
 
-    def extent_of(self, name: str) -> range:
+    def extent_of(self, name: str) -> range | None:
         """From a symbol of vmlinux to the next one."""
-        start = self.addresses.get(name)
-        return range(start, self._starts[bisect_right(self._starts, start)]) if start else range(0)
+        if (start := self.addresses.get(name)) is None:
+            return None
+        index = bisect_right(self.starts, start)
+        return range(start, self.starts[index] if index < len(self.starts) else start)
 
-    def _start_of(self, address: int) -> int:
-        return self._starts[max(bisect_right(self._starts, address) - 1, 0)]
+    def start_of(self, address: int) -> int:
+        return self.starts[max(bisect_right(self.starts, address) - 1, 0)]
 
     def names_at(self, address: int) -> list[str]:
         """Return the names of the last symbol at or before `address`; a module's say whose."""
-        return self._names[self._start_of(address)]
+        return self._names[self.start_of(address)]
 
     def place(self, address: int) -> str:
         name, _, module = self.names_at(address)[-1].partition(" ")
-        return f"{name}+{address - self._start_of(address):#x} {module}".rstrip()
+        return f"{name}+{address - self.start_of(address):#x} {module}".rstrip()
 
 
-def _read_regions(kcore: BinaryIO, vmlinux: range, modules: list[list[int]]) -> dict[int, bytes]:
+def _reader(kcore: BinaryIO) -> Callable[[int, int], bytes]:
     segments = list(ELFFile(kcore).iter_segments("PT_LOAD"))
 
     def read(start: int, stop: int) -> bytes:
@@ -111,6 +109,11 @@ def _read_regions(kcore: BinaryIO, vmlinux: range, modules: list[list[int]]) -> 
                     return content
         raise PibeError(f"{_KCORE} lacks some of the text; try again, {_INSTEAD}")
 
+    return read
+
+
+def _read_regions(kcore: BinaryIO, vmlinux: range, modules: list[list[int]]) -> dict[int, bytes]:
+    read = _reader(kcore)
     regions = {vmlinux.start: read(vmlinux.start, vmlinux.stop)}
     for symbols in modules:
         # Nothing tells the size of a module's text, but the guard page after it reads as zeroes.

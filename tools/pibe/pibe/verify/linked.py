@@ -1,123 +1,178 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Hold a finished vmlinux or module to the rules of "objtool --pibe".
+"""Check the sites of a finished vmlinux or module, and the tables that boot patches them from.
 
-objtool needs the kernel's tree and the relocations of vmlinux.o, and a package has neither.
+"objtool --pibe" needs the kernel's tree and the relocations of vmlinux.o. A package has neither.
 """
 
-import re
-from collections import Counter
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
 
-from pibe.errors import PibeError
+from iced_x86 import FlowControl
+
 from pibe.exemptions import exemptions
 from pibe.sampling import patches
-from pibe.sampling.binary import Binary
-from pibe.verify.branches import Branch, Kind, find_branches
+from pibe.sampling.patches import Alternative
+from pibe.thunk_list import EntryKind, Sites
+from pibe.verify import features
+from pibe.verify.branches import Branch, Kind, bare_kind_at, find_branches
 from pibe.verify.findings import Fault, Findings
+from pibe.verify.image import Image
+from pibe.verify.text import DISPLACEMENT_BYTES, Ranges
 
-_RETURN_THUNK = "__x86_return_thunk"
-_INDIRECT_THUNK = re.compile(r"__x86_indirect_thunk_r\w+")
-_INNER_THUNK = re.compile(
-    r"(?:__x86|its|retbleed|srso|srso_alias|call_depth)_return_thunk"
-    r"|__x86_indirect_\w+|__static_call_return"
-)
-_DISPLACEMENT_BYTES = 4
-
-
-def check_code(binary: Binary, findings: Findings) -> None:
-    rules = _Rules(binary)
-    starts = [function.address for function in binary.functions]
-    # In a module, only its relocation says where a branch leads.
-    targets = None if binary.is_module else rules.thunks
-    tally: Counter[str] = Counter()
-    for section in binary.code_sections:
-        code = binary.read(section.start, section.stop - section.start)
-        if len(code) != section.stop - section.start:
-            raise PibeError("its code is cut off; copy or build it again")
-        tally["bytes"] += len(code)
-        for branch in find_branches(code, section.start, starts, targets):
-            thunk = rules.thunk_entered(branch)
-            if branch.kind is Kind.DIRECT and not thunk:
-                continue
-            cause = rules.fault(branch, thunk)
-            if not cause:
-                tally["returns" if thunk == _RETURN_THUNK else "indirect"] += 1
-            elif rules.is_exempt(branch):
-                tally["exempt"] += 1
-            elif branch.kind is Kind.INVALID:
-                findings.doubts.append(f"{rules.place(branch)}: {cause}")
-            else:
-                findings.faults.append(Fault(cause, rules.place(branch)))
-    findings.checked.append(
-        f"{tally['bytes']:,} bytes of code, with {tally['returns']:,} thunked returns, "
-        f"{tally['indirect']:,} thunked indirect branches and {tally['exempt']:,} exempt ones"
-    )
+_RETURN_SITES, _RETPOLINE_SITES = ".return_sites", ".retpoline_sites"
+# The table that lists the sites of each kind of thunk.
+_TABLE_OF = {EntryKind.RETURN: _RETURN_SITES, EntryKind.INDIRECT: _RETPOLINE_SITES}
+# The kernel finds each table by a symbol, and by that symbol with "_end".
+_BOUNDS_OF = {
+    _RETURN_SITES: "__return_sites",
+    _RETPOLINE_SITES: "__retpoline_sites",
+    ".altinstructions": "__alt_instructions",
+}
 
 
-class _Rules:
-    def __init__(self, binary: Binary) -> None:
-        self._binary = binary
-        self._return_sites = patches.sites(binary, ".return_sites")
-        self.thunks = {
-            symbols[0].address: name
-            for name, symbols in binary.symbols.items()
-            if _INNER_THUNK.fullmatch(name) and not name.endswith("_array")
-        }
+class _Home(NamedTuple):
+    """Where an instruction runs, and the alternative that copies it there, if one does."""
 
-    def thunk_entered(self, branch: Branch) -> str:
-        """Return the name of the stock thunk that a direct branch leads to, if any."""
-        if branch.kind is not Kind.DIRECT:
-            return ""
-        if reference := self._binary.relocations.get(branch.end - _DISPLACEMENT_BYTES):
-            if not _INNER_THUNK.fullmatch(reference.symbol):
-                return ""
-            beyond = reference.offset + _DISPLACEMENT_BYTES
-            return f"{reference.symbol}{beyond:+#x}" if beyond else reference.symbol
-        # A module's own thunks would not be patched, and hold a bare branch themselves.
-        return "" if self._binary.is_module else self.thunks.get(branch.target, "")
+    address: int
+    alternative: Alternative | None = None
 
-    def fault(self, branch: Branch, thunk: str) -> str:
-        if branch.kind is not Kind.DIRECT:
-            return str(branch.kind.value)
-        if thunk == _RETURN_THUNK:
-            listed = branch.address in self._return_sites
-            return "" if listed else "return missing from .return_sites, so never patched"
-        if _INDIRECT_THUNK.fullmatch(thunk):
-            return ""
-        return f"branch into {thunk}, which PIBE does not wrap"
 
-    def is_exempt(self, branch: Branch) -> bool:
-        home = self._homes.get(branch.address)
-        if branch.kind is Kind.INDIRECT_CALL and home is not None and self._is_paravirt(branch):
-            return True
-        address = branch.address if home is None else home
-        return not self._binary.is_module and any(
-            address in self._extent(each.symbol) for each in exemptions() if not each.is_pointer
+def check_code(image: Image, findings: Findings) -> None:
+    _Checker(image, findings).run()
+
+
+class _Checker:
+    def __init__(self, image: Image, findings: Findings) -> None:
+        self._image = image
+        self._layout = image.layout
+        self._findings = findings
+        self._tally: Counter[str] = Counter()
+        self._faults: dict[int, Fault] = {}
+
+        binary = image.binary
+        self._alternatives = patches.alternatives(binary)
+        self._jump_labels = patches.jump_labels(binary)
+        self._listed = {table: patches.sites(binary, table) for table in _TABLE_OF.values()}
+        self._unmatched = {table: set(sites) for table, sites in self._listed.items()}
+        self._templates = binary.section(".altinstr_replacement")
+        self._copies: defaultdict[int, list[_Home]] = defaultdict(list)
+        for site, choice in self._choices():
+            for offset, address in enumerate(choice.replacement):
+                self._copies[address].append(_Home(site + offset, choice))
+
+        exempt = Ranges(() if binary.is_module else self._exempt_extents(pointers=False))
+        # check_thunks() follows the thunks from their entries.
+        self._exempt = exempt | self._layout.thunks
+        self._pointers = Ranges(self._exempt_extents(pointers=True))
+
+    def _choices(self) -> Iterator[tuple[int, Alternative]]:
+        return ((site, each) for site, choices in self._alternatives.items() for each in choices)
+
+    def _exempt_extents(self, *, pointers: bool) -> Iterator[range]:
+        names = (each.symbol for each in exemptions() if each.is_pointer == pointers)
+        return filter(None, map(self._image.extent_of, names))
+
+    def run(self) -> None:
+        text = self._image.text
+        starts = [function.address for function in self._image.binary.functions]
+        landings = [*self._jump_labels.values(), *chain(*self._listed.values())]
+        for site, choice in self._choices():
+            landings += *choice.replacement[:1], site + choice.size
+        watched = self._exempt | self._layout.stubs
+        for branch in find_branches(text, starts, watched, landings):
+            for home in self._homes_of(branch):
+                self._check_branch(branch, home)
+        self._check_tables()
+
+        tally = self._tally
+        self._findings.faults += self._faults.values()
+        self._findings.checked.append(
+            f"{sum(map(len, text.regions.values())):,} bytes of code, "
+            f"with {tally[_RETURN_SITES]:,} thunked returns, "
+            f"{tally[_RETPOLINE_SITES]:,} thunked indirect branches "
+            f"and {tally['exempt']:,} exempt ones"
         )
 
-    def _is_paravirt(self, branch: Branch) -> bool:
-        tables = [each.symbol for each in exemptions() if each.is_pointer]
-        if reference := self._binary.relocations.get(branch.end - _DISPLACEMENT_BYTES):
-            return reference.symbol in tables
-        return any(branch.target in self._extent(table) for table in tables)
+    def _refuse(self, address: int, cause: str) -> None:
+        self._faults.setdefault(address, Fault(cause, self._image.place(address)))
 
-    def _extent(self, name: str) -> range:
-        if name not in self._binary.symbols:
-            return range(0)
-        symbol = self._binary.symbols[name][0]
-        return range(symbol.address, symbol.address + symbol.size)
+    def _homes_of(self, branch: Branch) -> list[_Home]:
+        copies = self._copies.get(branch.address, [])
+        runs_in_place = not copies or branch.address not in self._templates
+        return [_Home(branch.address), *copies] if runs_in_place else copies
 
-    @cached_property
-    def _homes(self) -> dict[int, int]:
-        """Where each byte of an alternative, or of the code that one replaces, runs."""
-        homes: dict[int, int] = {}
-        for site, alternatives in patches.alternatives(self._binary).items():
-            for size, replacement, _ in alternatives:
-                homes |= {address: address for address in range(site, site + size)}
-                homes |= {address: site + address - replacement.start for address in replacement}
-        return homes
+    def _check_branch(self, branch: Branch, home: _Home) -> None:
+        if branch.kind is Kind.DIRECT:
+            self._check_site(branch, home)
+        elif home.address in self._exempt or self._is_paravirt(branch, home):
+            self._tally["exempt"] += 1
+        elif branch.kind is Kind.INVALID:
+            self._findings.doubts.append(f"{self._image.place(home.address)}: {branch.kind.value}")
+        else:
+            self._refuse(home.address, branch.kind.value)
 
-    def place(self, branch: Branch) -> str:
-        address = self._homes.get(branch.address, branch.address)
-        function = self._binary.function_at(address)
-        return f"{function.name}+{address - function.address:#x}" if function else f"{address:#x}"
+    def _is_paravirt(self, branch: Branch, home: _Home) -> bool:
+        """Is it a call through an exempt table, which an alternative replaces on every CPU?"""
+        choices = () if home.alternative else self._alternatives.get(branch.address, ())
+        return (
+            branch.kind is Kind.INDIRECT_CALL
+            and branch.target in self._pointers
+            and any(features.needs(choice, features.ALWAYS) for choice in choices)
+        )
+
+    def _check_site(self, branch: Branch, home: _Home) -> None:
+        entry = self._layout.entry_of(branch, (Sites.LINKED,))
+        if entry and (table := _TABLE_OF.get(entry.kind)):
+            self._check_listed(branch, home, table)
+        elif entry or home.address in self._layout.thunks or self._is_private(branch, home):
+            return
+        elif branch.target in self._layout.thunks or branch.target in self._layout.stubs:
+            target = self._image.name_of_target(branch.target)
+            self._refuse(home.address, f"branch into {target}, where no site may enter")
+        elif home.address not in self._exempt and (
+            kind := bare_kind_at(self._image.text, branch.target)
+        ):
+            self._refuse(home.address, f"branch to a {kind.value} in exempt code")
+
+    def _is_private(self, branch: Branch, home: _Home) -> bool:
+        """pibe_private_return is a bare RET unless call depth tracking is on."""
+        return bool(
+            self._layout.entry_of(branch, (Sites.PRIVATE,))
+            and home.address in self._exempt
+            and home.alternative
+            and features.needs(home.alternative, features.CALL_DEPTH)
+        )
+
+    def _check_listed(self, branch: Branch, home: _Home, table: str) -> None:
+        """An indirect branch has its defences unpatched too, but a return has none."""
+        self._tally[table] += 1
+        # Boot patches a replacement before it copies it.
+        self._unmatched[table].discard(branch.address)
+        if table != _RETURN_SITES or home.address in self._layout.thunks:
+            return
+        is_long = branch.end - branch.address > DISPLACEMENT_BYTES
+        if branch.flow != FlowControl.UNCONDITIONAL_BRANCH or not is_long:
+            self._refuse(home.address, "return that is no plain 32-bit jump, so never patched")
+        elif branch.address not in self._listed[table] and home.address not in self._exempt:
+            self._refuse(home.address, f"return missing from {table}, so never patched")
+
+    def _check_tables(self) -> None:
+        for table, sites in self._unmatched.items():
+            for site in sorted(sites):
+                self._refuse(site, f"{table} lists it, but it does not go to such a thunk")
+        for site, choice in self._choices():
+            if any(self._image.text.base_of(address) is None for address in choice.replacement):
+                self._refuse(site, "an alternative replaces it with bytes that are not code")
+        unpatchable = self._layout.thunks | self._layout.stubs
+        for site, target in self._jump_labels.items():
+            if site in unpatchable or target in unpatchable:
+                self._refuse(site, "a static key makes a jump here, in or into a thunk")
+
+        binary = self._image.binary
+        for table, start in () if binary.is_module else _BOUNDS_OF.items():
+            if binary.between(start, f"{start}_end") != binary.section(table):
+                self._findings.doubts.append(
+                    f"{start} does not match the section {table}; copy or build it again"
+                )

@@ -1,107 +1,129 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the thunks of a running kernel really do, found by following their instructions."""
+"""Where a kernel's thunks are, and whether each gives the defences that are asked of it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
+from functools import cache
 from typing import NamedTuple
 
-from iced_x86 import Code, FlowControl, Instruction, Mnemonic, Register
+from iced_x86 import FlowControl
 
-from pibe.verify.kcore import LiveText
+from pibe import thunk_list
+from pibe.errors import PibeError
+from pibe.thunk_list import REGISTERS, Entry, EntryKind, Sites
+from pibe.verify.branches import Branch
+from pibe.verify.findings import LVI, RETPOLINE, RETURN_RETPOLINE
+from pibe.verify.text import Ranges, Text
+from pibe.verify.walker import Path, Walker
 
-# The CPU needs these at fixed distances from each other, away from the other thunks.
-_OUTLIERS = ("srso_alias_untrain_ret", "srso_alias_safe_ret", "srso_alias_return_thunk")
-# Megabytes of padding may follow one.
-_MAX_OUTLIER_BYTES = 64
-# More than any path through the thunks has; ends a loop.
-_MAX_STEPS = 100
-
-
-class Path(NamedTuple):
-    """One way from a thunk's entry to the branch that leaves it."""
-
-    is_indirect: bool = False
-    """It serves an indirect call or jump, and not a return."""
-    trapped: bool = False
-    """A RET leaves, with a speculation trap on top of the return stack buffer."""
-    fenced: bool = False
-    """The target is loaded and fenced directly before that RET, or before the stock thunk."""
+CALL_DEPTH_THUNK = "call_depth_return_thunk"
+LINKED_RETURN_THUNK = "__x86_return_thunk"
+STUB_BOUNDS = ("__pibe_switches_start", "__pibe_switches_end")
 
 
-class Thunks:
-    def __init__(self, text: LiveText, stock: int | None) -> None:
-        """`stock` is the CPU's own return thunk, if it has one."""
-        self._text = text
-        self._stock = stock
-        first, end = "__x86_indirect_thunk_array", "__pibe_thunks_end"
-        self.addresses = set(range(text.addresses[first], text.addresses[end]))
-        for name in _OUTLIERS:
-            self.addresses.update(text.extent_of(name)[:_MAX_OUTLIER_BYTES])
+class Layout:
+    """`extent_of` gives the addresses of a symbol of vmlinux, or None if there is no such."""
 
-    def paths(self, entry: int) -> Iterator[Path]:
-        return self._follow(entry, Path(), Instruction(), _MAX_STEPS, in_stock=False)
+    def __init__(self, extent_of: Callable[[str], range | None]) -> None:
+        def between(first: str, end: str) -> range:
+            start, stop = extent_of(first), extent_of(end)
+            if start is None or stop is None or stop.start < start.start:
+                raise PibeError(f"the symbols {first} and {end} do not say where the thunks are")
+            return range(start.start, stop.start)
 
-    def _follow(
-        self, address: int, path: Path, previous: Instruction, steps: int, *, in_stock: bool
-    ) -> Iterator[Path]:
-        """With `in_stock`, the fence led straight into the stock thunk, and holds to its end."""
-        this = self._text.instruction_at(address)
-        if address not in self.addresses or not steps:
-            yield Path(path.is_indirect)
-            return
-        if this.mnemonic == Mnemonic.RET:
-            yield path
-            return
+        outliers = filter(None, map(extent_of, thunk_list.outliers()))
+        self.thunks = Ranges([between(*thunk_list.text_bounds()), *outliers])
+        self.stubs = Ranges([between(*STUB_BOUNDS)])
+        self.entries = {
+            extent.start + entry.offset: entry
+            for entry in thunk_list.entries()
+            if (extent := extent_of(entry.symbol)) is not None
+        }
+        self.addresses = {entry.name: address for address, entry in self.entries.items()}
+        """Of the entries, by name."""
 
-        flow, target = this.flow_control, this.near_branch_target
-        in_stock |= path.fenced and target == self._stock and this.mnemonic == Mnemonic.JMP
-        path = path._replace(fenced=in_stock or _is_fence(previous, this))
-        if flow == FlowControl.NEXT:
-            if self._is_trap(previous) and (_stores_target(this) or _drops_return_address(this)):
-                path = Path(path.is_indirect or _stores_target(this), True, path.fenced)
-            successors = [this.next_ip]
-        elif flow == FlowControl.CALL:
-            # It buries any earlier trap.
-            path, successors = path._replace(trapped=False), [target]
-        elif flow == FlowControl.UNCONDITIONAL_BRANCH:
-            successors = [target]
-        elif flow == FlowControl.CONDITIONAL_BRANCH:
-            successors = [target, this.next_ip]
-        else:
-            yield Path(path.is_indirect or flow == FlowControl.INDIRECT_BRANCH)
-            return
-        for successor in successors:
-            yield from self._follow(successor, path, this, steps - 1, in_stock=in_stock)
+    def entry_of(self, branch: Branch, allowed: Container[Sites]) -> Entry | None:
+        """Return the entry that a direct branch leads to, if it may."""
+        entry = self.entries.get(branch.target)
+        if not entry or entry.sites not in allowed:
+            return None
+        # After a jump, the bare RET of an untraining sequence would be the site's return.
+        is_call = branch.flow == FlowControl.CALL
+        return entry if is_call or entry.kind is not EntryKind.UNTRAINING else None
 
-    def _is_trap(self, call: Instruction) -> bool:
-        """Speculation on the return address of this call goes nowhere."""
-        after = self._text.instruction_at(call.next_ip)
-        return call.is_call_near and after.mnemonic in (Mnemonic.INT3, Mnemonic.UD2)
+    def copy_thunks(self, text: Text) -> Text:
+        return Text({each.start: text.read(each.start, len(each)) for each in self.thunks.ranges})
 
 
-def _addresses_stack(instruction: Instruction, offset: int) -> bool:
-    operand = instruction.memory_base, instruction.memory_index, instruction.memory_displacement
-    return operand == (Register.RSP, Register.NONE, offset)
+class Machine(NamedTuple):
+    """What boot has chosen for a CPU."""
+
+    cpu_thunk: str | None
+    """The return thunk that stock Linux selects."""
+    checks_endbr: bool
+
+    @property
+    def tracks_call_depth(self) -> bool:
+        return self.cpu_thunk == CALL_DEPTH_THUNK
 
 
-def _stores_target(instruction: Instruction) -> bool:
-    """mov %REG, (%rsp)"""
-    return instruction.code == Code.MOV_RM64_R64 and _addresses_stack(instruction, 0)
+class Judge:
+    """It is given the thunks as they are after boot."""
 
+    def __init__(
+        self, thunks: Text, layout: Layout, machine: Machine, wanted: frozenset[str]
+    ) -> None:
+        self._layout = layout
+        self._machine = machine
+        self._wanted = wanted
+        self._walker = Walker(thunks, layout.addresses.get(machine.cpu_thunk or ""))
+        self.open_to = {Sites.LINKED, Sites.PATCHED, Sites.LEARNED}
+        """The sites that this machine has."""
+        if machine.tracks_call_depth:
+            self.open_to |= {Sites.CALL_DEPTH, Sites.PRIVATE}
+        self._paths_from = cache(self._walk)
+        self.flaw_of = cache(self._find_flaw)
+        """Return what the way from an entry's address to the target lacks, or nothing."""
 
-def _drops_return_address(instruction: Instruction) -> bool:
-    """lea 8(%rsp), %rsp"""
-    return (
-        instruction.code == Code.LEA_R64_M
-        and instruction.op0_register == Register.RSP
-        and _addresses_stack(instruction, 8)
-    )
+    def open_entries(self) -> Iterator[int]:
+        """Yield the entries that a site may yet use, even if none does now."""
+        for address, entry in self._layout.entries.items():
+            # Boot takes every return away from the thunk that it was linked to.
+            if entry.sites in self.open_to - {Sites.PATCHED} and entry.name != LINKED_RETURN_THUNK:
+                yield address
 
+    def sets_trap(self, address: int) -> bool:
+        return all(path.trapped for path in self._paths_from(address))
 
-def _is_fence(first: Instruction, second: Instruction) -> bool:
-    """shlq $0, (%rsp); lfence"""
-    return (
-        second.mnemonic == Mnemonic.LFENCE
-        and first.code == Code.SHL_RM64_IMM8
-        and first.immediate8 == 0
-        and _addresses_stack(first, 0)
-    )
+    def _walk(self, address: int) -> list[Path]:
+        return list(self._walker.paths(address, self._layout.entries[address]))
+
+    def _find_flaw(self, address: int) -> str:
+        entry = self._layout.entries[address]
+        trap = RETURN_RETPOLINE if entry.register is None else RETPOLINE
+        if not self._wanted & {trap, LVI}:
+            return ""
+        paths = self._paths_from(address)
+        if entry.kind is EntryKind.UNTRAINING:
+            return "" if all(path.arrives for path in paths) else "does not return to its caller"
+        # Nothing branches through %rsp, so its thunk may be a mere trap.
+        if not paths and entry.register != REGISTERS.index("rsp"):
+            return "never reaches the target"
+        return next(filter(None, (self._flaw_on(path, entry, trap) for path in paths)), "")
+
+    def _flaw_on(self, path: Path, entry: Entry, trap: str) -> str:
+        machine, is_indirect = self._machine, entry.register is not None
+        # Call depth tracking counts returns only, and a private one has been counted.
+        is_uncounted = machine.tracks_call_depth and (is_indirect or entry.sites is Sites.PRIVATE)
+        if trap in self._wanted and not path.trapped:
+            return "sets no speculation trap"
+        if LVI in self._wanted and not path.fenced:
+            return "has no fence before it leaves"
+        if not path.arrives:
+            return "does not lead to the target"
+        if machine.cpu_thunk and not is_uncounted and not path.passes_cpu_thunk:
+            return f"bypasses the CPU's own thunk {machine.cpu_thunk}"
+        if machine.checks_endbr and is_indirect and not path.checks_endbr:
+            return "does not check that the target is an ENDBR"
+        if not path.stops_straight_line:
+            return "has an exit that no INT3 follows"
+        return ""
