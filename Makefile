@@ -20,7 +20,7 @@ find = $(sort $(shell find $(1) -type f -regextype egrep -regex '.*\.($(2))'))
 bench := tools/pibe/pibe/bench
 bench-sources := $(wildcard tools/pibe/tests/data/*.c $(addprefix $(bench)/,*.[ch] apps/guest/*.c counter/*.[ch] driver/*.[ch] lbr/*.[ch] semantic/*.c timed/*.[ch]))
 hooks := $(wildcard arch/x86/include/asm/pibe*.h)
-macro-lists := arch/x86/pibe/exemptions.h arch/x86/pibe/thunk_list.h
+macro-lists := arch/x86/pibe/exemptions.h arch/x86/pibe/thunk_list.h arch/x86/pibe/sampler/landmarks.h
 shims := tools/pibe/pibe/cost/timer/kernel.h
 kernel-sources = Kconfig.pibe $(bench)/native/um/Kconfig \
 	$(filter-out $(bench-sources) $(hooks) $(macro-lists), \

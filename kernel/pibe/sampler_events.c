@@ -46,12 +46,12 @@ static void overflow(struct perf_event *event, struct perf_sample_data *data, st
 					      local64_read(&event->count));
 }
 
-/* A pinned event that does not fit, or whose CPU went offline, is never active again. */
+/* A pinned event that does not fit, or any whose CPU went offline, never gets a turn again. */
 static bool is_sampled(int cpu)
 {
 	const struct perf_event *event = per_cpu(events, cpu);
 
-	return event && READ_ONCE(event->state) == PERF_EVENT_STATE_ACTIVE;
+	return event && READ_ONCE(event->state) >= PERF_EVENT_STATE_INACTIVE;
 }
 
 static void close_event(int cpu)
@@ -110,8 +110,11 @@ static void choose_event(void)
 		event_name = pibe_arch_choose_event(&wanted);
 	}
 	wanted.size = sizeof(wanted);
-	/* Taking turns with other events would lose windows that nobody counts. */
-	wanted.pinned = 1;
+	/*
+	 * Taking turns with other events would lose windows that nobody counts. But
+	 * an exclusive event cannot be pinned beside the NMI watchdog's.
+	 */
+	wanted.pinned = !wanted.exclusive;
 }
 
 /* Returns 0, or one of the errors that Documentation/pibe/profiling.rst lists. */

@@ -62,6 +62,12 @@ const char *pibe_arch_choose_event(struct perf_event_attr *attr)
 		attr->exclude_user = 0;
 	}
 
+	/*
+	 * LbrExtV2 has one filter, and perf gives it to whichever event it put on
+	 * the CPU last. Nothing is put on after an exclusive one.
+	 */
+	attr->exclusive = boot_cpu_has(X86_FEATURE_AMD_LBR_V2);
+
 	if (boot_cpu_has(X86_FEATURE_BRS) || boot_cpu_has(X86_FEATURE_AMD_LBR_V2)) {
 		attr->config = AMD_TAKEN_BRANCHES;
 	} else if (x86_match_cpu(counts_taken_branches)) {
