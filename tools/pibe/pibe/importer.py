@@ -9,12 +9,13 @@ from pathlib import Path
 from pibe import export, inputs, output
 from pibe.cli import Subparsers
 from pibe.errors import PibeError
-from pibe.sampling.options import add_kernel_options
+from pibe.sampling.options import PERF_RECORD, add_kernel_options
 from pibe.usage import add_examples
 
 _ALLOCATIONS_PER_COLLECTION = 500_000
 _EXAMPLES = {
-    "pibe import perf.data --vmlinux vmlinux -o web.profile": "after 'perf record -a -j any,k'",
+    **{f"{line} -- sleep 60": f"sample on {vendor}" for vendor, line in PERF_RECORD.items()},
+    "pibe import perf.data --vmlinux vmlinux -o web.profile": "make a profile of that",
     "perf script -F brstack | pibe import - --vmlinux vmlinux -o web.profile": "the same, as text",
     "pibe import web.samples --vmlinux vmlinux -o web.profile": "a copy of debugfs's pibe/samples",
 }

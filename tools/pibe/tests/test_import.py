@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from xopen import xopen
 
 import tiny_kernel
 from pibe.bench.lbr import perf_file
@@ -20,7 +21,7 @@ from pibe.cli import main
 from pibe.errors import PibeError
 from pibe.programs import require, run
 from pibe.sampling import brstack as brstack_module
-from pibe.sampling import kernel_samples, perf_text
+from pibe.sampling import kernel_samples, perf_build_ids, perf_text
 from pibe.sampling.binary import Binary
 from pibe.sampling.streams import MAX_LINE
 from pibe_kbuild.profile import Edge, parse_profile
@@ -336,7 +337,93 @@ def test_a_module_of_another_build_is_left_out(imported, perf_data, another, cap
 
 
 def test_perf_data_that_perf_cannot_read(refusal, perf_data):
-    assert "perf cannot read" in refusal(perf_data.read_bytes()[:150])
+    content = perf_data.read_bytes()
+    assert "the file is cut off or damaged" in refusal(content[:150])
+    assert "perf cannot read" in refusal(content[:16] + bytes(8) + content[24:])
+
+
+@settings(seeded, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(data=st.data())
+def test_damaged_build_ids_give_a_result_or_an_error(perf_data, data):
+    content = bytearray(perf_data.read_bytes())
+    start = data.draw(st.integers(8, 104) | st.integers(8, len(content)))
+    content[start : start + data.draw(st.integers(0, 999))] = data.draw(st.binary())
+    Path("damaged").write_bytes(content)
+    try:
+        assert all(map(is_hex, perf_build_ids.read(Path("damaged"), "in").values()))
+    except PibeError as error:
+        assert str(error).startswith("in: the file is cut off or damaged")
+
+
+def is_hex(text):
+    return set(text) <= set("0123456789abcdef")
+
+
+@pytest.mark.parametrize("name", ["/usr/lib/debug/boot/vmlinux-6.12.0-tiny", "/srv/web.kernel"])
+def test_a_build_id_under_the_name_of_a_file(imported, refusal, tiny, another, windows, name):
+    records = np.array([window[::-1] for window in windows], np.uint64)
+    kernel = perf_file.kernel_text(Binary(tiny.path))._replace(filed_under=name)
+    perf_file.write(Path("perf.data"), records, [kernel], "6.12.0-tiny")
+    assert f"with build ID {kernel.build_id}" in refusal(Path("perf.data"), vmlinux=another.path)
+    Path("vmlinux").symlink_to(tiny.path)
+    assert imported(Path("perf.data"), vmlinux=None) == EXPECTED
+
+
+def test_perf_data_of_another_user(tiny, perf_data):
+    """fakeroot lets anyone give a file away, and makes pibe root."""
+    script = 'chown 1234 perf.data; exec "$0" -m pibe import perf.data --vmlinux "$1" -o out'
+    run([require("fakeroot", "fakeroot"), "sh", "-ec", script, sys.executable, tiny.path])
+    assert parse_profile(Path("out").read_bytes(), "out").counts.items() >= EXPECTED.items()
+
+
+def test_a_hypervisor_without_its_file_still_hides_its_guests(imported, tiny, windows, capsys):
+    call, back, _ = windows[0]
+    of_guest = tiny.call("fill", "memset")
+    records = np.array([[call, back, (MODULE + 8, back[0]), of_guest]], np.uint64)
+    kvm = perf_file.Text("[kvm_amd]", range(MODULE, MODULE + 4096), "ab" * 20)
+    perf_file.write(Path("perf.data"), records, [perf_file.kernel_text(Binary(tiny.path)), kvm], "")
+    assert imported(Path("perf.data")) == dict.fromkeys(list(EXPECTED)[:1], 1)
+    assert "found no kvm_amd.ko" in capsys.readouterr().err
+
+
+def split(module, objcopy, suffix):
+    """Do what "make bindeb-pkg" does, and return the directories of its two packages."""
+    installed, debug = (Path(name, module.name) for name in ("image", "debug"))
+    for path, option in ((installed, "--strip-debug"), (debug, "--only-keep-debug")):
+        path.parent.mkdir(exist_ok=True)
+        run([require(objcopy, "binutils"), option, module, path])
+    content = installed.read_bytes()
+    installed.unlink()
+    with xopen(f"{installed}{suffix}", "wb") as file:
+        file.write(content)
+    return installed.parent, debug.parent
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz", ".xz", ".zst"])
+@pytest.mark.parametrize("objcopy", ["objcopy", "llvm-objcopy"])
+def test_a_module_with_split_debug_information(imported, perf_data, module, objcopy, suffix):
+    image, debug = split(module, objcopy, suffix)
+    assert imported(perf_data, "--modules", image, "--modules", debug) == EXPECTED | IN_MODULE
+
+
+def test_a_split_module_is_placed_by_its_branches(imported, windows, module, module_windows):
+    image, debug = split(module, "objcopy", ".xz")
+    text = brstack(*windows, *module_windows, offset=KASLR)
+    assert imported(text, "--modules", debug, "--modules", image) == EXPECTED | IN_MODULE
+
+
+def test_halves_of_two_builds_are_not_joined(imported, perf_data, module, another, capsys):
+    image, debug = split(module, "objcopy", "")
+    run(
+        [
+            "objcopy",
+            "--strip-debug",
+            another.path.parent / "extra" / module.name,
+            image / module.name,
+        ]
+    )
+    assert not imported(perf_data, "--modules", image, "--modules", debug).keys() & IN_MODULE.keys()
+    assert "found no tiny_module.ko" in capsys.readouterr().err
 
 
 @pytest.fixture(scope="module")

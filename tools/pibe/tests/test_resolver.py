@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tiny_kernel
+from pibe.errors import PibeError
 from pibe.programs import require, run
-from pibe.sampling import perf_text
+from pibe.sampling import patches, perf_text
 from pibe.sampling.binary import Binary
 from pibe.sampling.blocks import find_blocks
 from pibe.sampling.code import Flow, Instruction
@@ -92,6 +93,7 @@ def test_static_functions_of_one_name_keep_their_files(tiny):
 def test_an_indirect_call_is_the_same_edge_by_every_route(tiny):
     site, leaf = tiny.find("indirect"), tiny.start("leaf")
     stub, its_thunk = tiny.start("__pibe_switches_start"), 0xFFFF_FFFF_C000_0020
+    safe_ret = tiny.start("srso_alias_safe_ret")
     routes = [
         tiny.retpoline(site, leaf),
         [(site, leaf)],
@@ -99,8 +101,34 @@ def test_an_indirect_call_is_the_same_edge_by_every_route(tiny):
         [(site, stub), (stub + 7, stub + 20), (stub + 40, leaf)],
         [(site, stub), *tiny.retpoline(stub + 50, leaf)],
         [(site, its_thunk), (its_thunk, leaf)],
+        [(site, safe_ret), (safe_ret, leaf)],
     ]
     assert edges(tiny, *routes) == {edge("indirect", LEAF, "indirect"): len(routes)}
+
+
+def test_the_target_of_an_its_thunk_whose_record_perf_discarded(tiny):
+    site, its_thunk = tiny.find("indirect"), 0xFFFF_FFFF_C000_0020
+    leaving = (tiny.find("leaf", "jmp"), tiny.start("__x86_return_thunk"))
+    # The second window ends too early to show a target, not even an unknown one.
+    assert edges(tiny, [(site, its_thunk), leaving], [(site, its_thunk)]) == {
+        edge("indirect", LEAF, "indirect"): 1
+    }
+    program = its_thunk + 0x1000
+    assert edges(tiny, [(site, program), (program + 9, program + 20), leaving]) == {
+        edge("indirect", "[unknown]", "indirect"): 1
+    }
+
+
+def test_what_precedes_a_vm_exit_may_be_a_guests(tiny):
+    of_guest, of_host = tiny.call("fill", "memset"), tiny.call("start_kernel", "other_leaf")
+    vm_exit = tiny.start("__svm_vcpu_run")
+    windows = [
+        [of_guest, (vm_exit, of_host[0]), of_guest, (vm_exit, of_host[0]), of_host],
+        [of_host],
+        [of_guest, (of_guest[1], vm_exit)],
+    ]
+    assert edges(tiny, *windows) == {edge("start_kernel", OTHER_LEAF, "direct"): 2}
+    assert edges(tiny, windows[-1]) == {}
 
 
 def test_half_a_retpoline_is_not_joined_to_the_next_window(tiny):
@@ -153,10 +181,50 @@ def test_an_alternative_is_one_site_whatever_the_cpu_chose(tiny):
         assert edges(tiny, window)[edge("emulate", "leaf", "asm")] == 1
 
 
-def test_a_paravirt_call_has_its_live_target(tiny):
-    assert edges(tiny, [(tiny.find("paravirt"), tiny.start("leaf"))]) == {
-        edge("paravirt", "leaf", "asm"): 1
+@pytest.mark.parametrize("caller", ["paravirt", "old_paravirt"])
+def test_a_paravirt_call_has_its_live_target(tiny, caller):
+    assert edges(tiny, [(tiny.find(caller), tiny.start("leaf"))]) == {
+        edge(caller, "leaf", "asm"): 1
     }
+
+
+def with_alternatives(directory, tail):
+    """`tail` is what follows the two addresses in struct alt_instr."""
+    return tiny_kernel.build(directory, flags=[f'-DALTERNATIVE_TAIL="{tail}"'])
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [".short 0x75; .byte 6, 3b - 2b, 1", ".short 0x75; .byte 6, 3b - 2b"],
+    ids=["13 bytes", "12 bytes"],
+)
+def test_alternatives_of_older_kernels(tiny, tmp_path, tail):
+    def shapes(directory, file):
+        binary = Binary(directory / file)
+        return [
+            (site - binary.function_at(site).address, size, binary.read(new.start, len(new))[:1])
+            for site, choices in patches.alternatives(binary).items()
+            for size, new, _ in choices
+        ]
+
+    old = with_alternatives(tmp_path, tail)
+    for file, count in (("vmlinux", 4), ("extra/tiny-module.ko", 3)):
+        assert shapes(old.path.parent, file) == shapes(tiny.path.parent, file)
+        assert len(shapes(old.path.parent, file)) == count
+    chosen = (old.find("emulate", "movsb"), old.start("leaf"))
+    assert edges(old, [chosen]) == {edge("emulate", "leaf", "asm"): 1}
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [".quad 0; .byte 6, 3b - 2b", ".byte 6, 3b - 2b; .long 0x750001", ".fill 18; .byte 6, 3b - 2b"],
+    ids=["longer", "in another order", "twice as long"],
+)
+def test_alternatives_of_an_unknown_layout_are_refused(tmp_path, tail):
+    directory = with_alternatives(tmp_path, tail).path.parent
+    for file in ("vmlinux", "extra/tiny-module.ko"):
+        with pytest.raises(PibeError, match=f"{file}: its table of alternatives .* layout"):
+            patches.alternatives(Binary(directory / file))
 
 
 def test_other_branches_are_no_edges(tiny):

@@ -11,10 +11,9 @@ import pytest
 from xopen import xopen
 
 from mutants import INT3, RET, Vmlinux
-from pibe import cli
+from pibe import cli, compression
 from pibe.programs import require
 from pibe.sampling import patches
-from pibe.verify import files
 from pibe.verify.branches import Kind, find_branches
 from pibe.verify.text import Ranges, Text
 
@@ -156,7 +155,7 @@ def test_compressed_modules(verify, module, tmp_path, suffix):
 
 
 def test_unpacking_stops_at_the_limit(verify, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr(compression, "MAX_UNPACKED_BYTES", 2**20)
     (tmp_path / "large.ko.gz").write_bytes(gzip.compress(bytes(2**22)))
     assert "more than the limit" in verify(tmp_path / "large.ko.gz")[1]
 

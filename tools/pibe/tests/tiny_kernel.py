@@ -55,6 +55,7 @@ def build(
     debug=("-gline-tables-only", "-fdebug-info-for-profiling"),
     objects="objects",
     relative=False,
+    flags=(),
 ):
     """`objects` is the O= directory, from `root`. The source tree is root/linux."""
     source, objects = root / "linux", root / objects
@@ -66,6 +67,7 @@ def build(
         *_FLAGS,
         *_OWN_FLAGS[compiler],
         *debug,
+        *flags,
         f"-I{srctree}/include",
     ]
     for number, file in enumerate([*_FILES, "module/module.c"]):

@@ -14,7 +14,7 @@ import numpy as np
 from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
-from elftools.elf.enums import ENUM_ST_INFO_BIND, ENUM_ST_INFO_TYPE
+from elftools.elf.enums import ENUM_SH_TYPE_BASE, ENUM_ST_INFO_BIND, ENUM_ST_INFO_TYPE
 from elftools.elf.sections import NoteSection, Section
 
 from pibe.errors import PibeError
@@ -27,7 +27,7 @@ _SYMBOL = np.dtype(
     }
 )
 _RELOCATION = np.dtype([("offset", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
-_SECTION_ADDRESS_OFFSET = 16  # of sh_addr in Elf64_Shdr
+_SECTION_TYPE_OFFSET, _SECTION_ADDRESS_OFFSET = 4, 16  # of sh_type and sh_addr in Elf64_Shdr
 
 # Far from any kernel address, and from each of the module's own.
 _MODULE_DATA = 1 << 30
@@ -52,6 +52,8 @@ class Binary:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.described_by = self
+        """The file with its line tables, which a debug package may keep apart from the code."""
         try:
             with path.open("rb") as file:
                 self._content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -73,11 +75,19 @@ class Binary:
             "directory or its debug package"
         )
 
+    @property
+    def has_code(self) -> bool:
+        return bool(self._code) and self._index(".symtab") is not None
+
+    @property
+    def has_line_tables(self) -> bool:
+        return self._index(".debug_line") is not None and self._index(".debug_info") is not None
+
     def check_resolvable(self) -> None:
         """Refuse a file that lacks the code, the symbols or the line tables."""
-        if not self._code or self._index(".symtab") is None:
+        if not self.has_code:
             raise self._refuse("it has no code or no symbols")
-        if self._index(".debug_line") is None or self._index(".debug_info") is None:
+        if not self.described_by.has_line_tables:
             raise PibeError(
                 f"{self.path}: it has no line tables; use the unstripped file of a kernel built "
                 "with CONFIG_DEBUG_INFO or CONFIG_PIBE_LINE_TABLES"
@@ -98,7 +108,7 @@ class Binary:
             if not section["sh_flags"] & SH_FLAGS.SHF_ALLOC:
                 addresses.append(0)
                 continue
-            stays = _is_code(section) and not section.name.startswith(".init")
+            stays = _is_executable(section) and not section.name.startswith(".init")
             addresses.append(ends[stays] + -ends[stays] % max(section["sh_addralign"], 1))
             ends[stays] = addresses[-1] + section["sh_size"]
         return addresses
@@ -109,6 +119,10 @@ class Binary:
         for index, address in enumerate(self._addresses):
             header = self._elf["e_shoff"] + index * self._elf["e_shentsize"]
             struct.pack_into("<Q", content, header + _SECTION_ADDRESS_OFFSET, address)
+            # llvm-symbolizer looks for no address in code that was left out of the file.
+            if _is_executable(self._sections[index]):
+                program = ENUM_SH_TYPE_BASE["SHT_PROGBITS"]
+                struct.pack_into("<I", content, header + _SECTION_TYPE_OFFSET, program)
         return bytes(content)
 
     @cached_property
@@ -145,6 +159,9 @@ class Binary:
             if extent.start <= address < extent.stop:
                 return bytes(self._data(index)[address - extent.start :][:size])
         return b""
+
+    def holds(self, address: int) -> bool:
+        return any(extent.start <= address < extent.stop for _, extent in self._loaded)
 
     @cached_property
     def _loaded(self) -> list[tuple[int, range]]:
@@ -255,8 +272,12 @@ class Binary:
         return found[1].decode() if found else None
 
 
+def _is_executable(section: Section) -> bool:
+    return bool(section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR)
+
+
 def _is_code(section: Section) -> bool:
-    return bool(section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR) and section["sh_type"] != "SHT_NOBITS"
+    return _is_executable(section) and section["sh_type"] != "SHT_NOBITS"
 
 
 def _obscurity(symbol: Symbol) -> tuple[bool, int, str]:

@@ -4,12 +4,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
-from pathlib import Path
 
 import iced_x86
 
 from pibe.sampling.binary import Binary
 from pibe.sampling.code import Code
+from pibe.sampling.locate import ModuleFiles
 from pibe.sampling.samples import Pair
 from pibe.sampling.space import AddressSpace
 
@@ -74,23 +74,24 @@ def share_that_fits(code: Code, branches: Mapping[Pair, int], area: range) -> fl
 class ModuleFitter:
     """A module starts on a page, so a direct branch shows its place in the page and its target."""
 
-    def __init__(self, space: AddressSpace, modules: Iterable[Binary]) -> None:
+    def __init__(self, space: AddressSpace, modules: Iterable[ModuleFiles]) -> None:
         self._space = space
         self._modules = modules
-        self._placed: set[Path] = set()
+        self._placed: set[ModuleFiles] = set()
 
     @cached_property
-    def _branches(self) -> dict[Pair, list[tuple[Path, int]]]:
-        """By path, since a kernel may have more modules than a process may have open files."""
+    def _branches(self) -> dict[Pair, list[tuple[ModuleFiles, int]]]:
+        """By name, since a kernel may have more modules than a process may have open files."""
         branches = defaultdict(list)
-        for module in self._modules:
+        for files in self._modules:
+            module = files.open()
             trial = self._with(module, 0)
             code = Code(trial)
             for function in {trial.function_at(symbol.address) for symbol in module.functions}:
                 for branch in code.instructions(function) if function else ():
                     if branch.target is not None:
                         key = self._key(branch.address, branch.target)
-                        branches[key].append((module.path, branch.address))
+                        branches[key].append((files, branch.address))
         return branches
 
     def _with(self, module: Binary, address: int) -> AddressSpace:
@@ -110,19 +111,19 @@ class ModuleFitter:
         """Load each module at the address where it fits `records`, which start in no known code."""
         thunks = self._space.thunks
         votes = Counter(
-            (path, source - address)
+            (files, source - address)
             for source, target in records
-            for path, address in self._branches.get(self._key(source, target), ())
+            for files, address in self._branches.get(self._key(source, target), ())
         )
         branches = {pair: 1 for pair in records if not any(pair[1] in thunk for thunk in thunks)}
-        for (path, start), matches in votes.most_common():
+        for (files, start), matches in votes.most_common():
             if matches < _MIN_MODULE_MATCHES:
                 break
-            if path in self._placed or any(start in text for text in self._space.texts):
+            if files in self._placed or any(start in text for text in self._space.texts):
                 continue
-            module = Binary(path)
+            module = files.open()
             extent = range(start, start + module.text.stop)
             share = share_that_fits(Code(self._with(module, start)), branches, extent)
             if share and share >= MIN_FIT:
                 self._space.load(module, start)
-                self._placed.add(path)
+                self._placed.add(files)

@@ -107,7 +107,7 @@ class _Reader:
             path = self._binary.path
             if self._binary.is_module:
                 path = Path(copy.name)
-                path.write_bytes(self._binary.laid_out())
+                path.write_bytes(self._binary.described_by.laid_out())
             command = [
                 *(require("llvm-symbolizer", "llvm-22"), f"--obj={path}", "--verbose"),
                 *("--functions=short", "--no-demangle", "--relativenames", "--no-debuginfod"),

@@ -3,11 +3,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from pibe import compression
 from pibe.errors import PibeError
 from pibe.sampling.binary import Binary
 from pibe.sampling.space import AddressSpace
@@ -22,13 +22,26 @@ _VMLINUX_PLACES = (
     "/boot/vmlinux-{release}",
 )
 _MODULE_PLACES = ("/usr/lib/debug/lib/modules/{release}", "/lib/modules/{release}")
-_MODULE_SUFFIXES = (".ko", ".ko.debug")
+_MODULE_SUFFIXES = (".ko", ".ko.debug", *(f".ko{suffix}" for suffix in compression.SUFFIXES))
 
 
 class LoadedModule(NamedTuple):
     name: str
     build_id: str | None
     address: int
+
+
+class ModuleFiles(NamedTuple):
+    """One file, or an installed module and what its debug package has for it."""
+
+    code: Path
+    line_tables: Path
+
+    def open(self) -> Binary:
+        module = _open(self.code)
+        if self.line_tables != self.code:
+            module.described_by = _open(self.line_tables)
+        return module
 
 
 def find_vmlinux(build_id: str | None, release: str | None, given: Path | None) -> Binary:
@@ -49,8 +62,9 @@ def find_vmlinux(build_id: str | None, release: str | None, given: Path | None) 
     if not build_id:
         raise PibeError("the samples have no build ID; name their kernel's file with --vmlinux")
     places = [Path(place.format(release=release)) for place in _VMLINUX_PLACES if release]
-    if found := _first_match([*places, *_by_build_id(build_id)], build_id):
-        return found
+    for _, found in _builds([*places, *_by_build_id(build_id)], build_id):
+        if found.has_code and found.has_line_tables:
+            return found
     raise PibeError(
         f"found no vmlinux with line tables and build ID {build_id}; "
         "install the kernel's debug package, or name the file with --vmlinux"
@@ -68,22 +82,34 @@ class ModuleFinder:
     def load(self, space: AddressSpace, module: LoadedModule) -> Binary | None:
         """Load the module's file, or warn that there is none."""
         name, build_id, address = module
-        files = [*self._files.get(module_name(name), []), *_by_build_id(build_id)]
-        if binary := _first_match(files, build_id):
+        paths = [*self._files.get(module_name(name), []), *_by_build_id(build_id)]
+        if files := next(self._usable(paths, build_id), None):
+            binary = files.open()
             space.load(binary, address)
-        else:
-            wanted = f"line tables and build ID {build_id}" if build_id else "line tables"
-            warn(
-                f"found no {name}.ko with {wanted}, so its calls are left out; "
-                "name its directory with --modules"
-            )
-        return binary
+            return binary
+        wanted = f"line tables and build ID {build_id}" if build_id else "line tables"
+        warn(
+            f"found no {name}.ko with {wanted}, so its calls are left out; name its directory "
+            "with --modules, and that of its debug file too if they are apart"
+        )
+        return None
 
-    def named(self) -> Iterator[Binary]:
-        """Yield the usable modules in the directories that the user named."""
-        for path in _module_files(self._directories):
-            if binary := _first_match([path], None):
-                yield binary
+    def named(self) -> Iterator[ModuleFiles]:
+        """Yield the usable modules that have line tables in the directories that the user named."""
+        return self._usable(_module_files(self._directories), None)
+
+    def _usable(self, paths: Sequence[Path], build_id: str | None) -> Iterator[ModuleFiles]:
+        for path, described in _builds(paths, build_id):
+            if not described.has_line_tables:
+                continue
+            if described.has_code:
+                yield ModuleFiles(path, path)
+            elif described.build_id:
+                others = paths if build_id else self._files[module_name(path.name)]
+                for other, installed in _builds(others, described.build_id):
+                    if installed.has_code:
+                        yield ModuleFiles(other, path)
+                        break
 
     @cached_property
     def _files(self) -> dict[str, list[Path]]:
@@ -107,7 +133,8 @@ def _module_files(directories: Iterable[Path]) -> list[Path]:
 
 
 def module_name(file: str) -> str:
-    return Path(file).name.partition(".ko")[0].replace("-", "_")
+    """perf names a module by its file, or else in brackets."""
+    return Path(file.strip("[]")).name.partition(".ko")[0].replace("-", "_")
 
 
 def _by_build_id(build_id: str | None) -> Iterator[Path]:
@@ -115,13 +142,22 @@ def _by_build_id(build_id: str | None) -> Iterator[Path]:
         yield _DEBUG / ".build-id" / build_id[:2] / f"{build_id[2:]}.debug"
 
 
-def _first_match(paths: Iterable[Path], build_id: str | None) -> Binary | None:
+def _builds(paths: Iterable[Path], build_id: str | None) -> Iterator[tuple[Path, Binary]]:
     for path in paths:
-        with suppress(PibeError):
-            if _is_build(binary := Binary(path), build_id):
-                binary.check_resolvable()
-                return binary
-    return None
+        try:
+            binary = _open(path)
+        except PibeError:
+            continue
+        if _is_build(binary, build_id):
+            yield path, binary
+
+
+def _open(path: Path) -> Binary:
+    """A Binary maps its file, so the unpacked copy can go at once."""
+    with compression.unpacked(path) as plain:
+        binary = Binary(plain)
+    binary.path = path
+    return binary
 
 
 def _is_build(binary: Binary, build_id: str | None) -> bool:

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from pibe.errors import PibeError
 from pibe.programs import require
-from pibe.sampling import perf_text
+from pibe.sampling import perf_build_ids, perf_text
+from pibe.sampling.options import HOW_TO_RECORD
 from pibe.sampling.resolver import Resolver
 from pibe.sampling.samples import Samples
 
 MAGIC = b"PERFILE2"
 
-_BUILD_ID = re.compile(r"([0-9a-f]+) +(.*\S)")
 # perf needs no symbols to print addresses.
 _NO_SYMBOLS = re.compile(r"^No kallsyms or vmlinux .*\n", re.MULTILINE)
 _RELEASE = re.compile(r"^# os release : (\S+)", re.MULTILINE)
@@ -26,12 +26,9 @@ _RELEASE = re.compile(r"^# os release : (\S+)", re.MULTILINE)
 def read(
     path: Path, name: str, vmlinux: Path | None, directories: Sequence[Path]
 ) -> tuple[Resolver, Samples]:
-    listed = map(_BUILD_ID.match, _perf(path, name, "buildid-list"))
-    build_ids = {found[2]: found[1] for found in listed if found}
-    release = (
-        None if vmlinux else _RELEASE.search("".join(_perf(path, name, "script", "--header-only")))
-    )
-    with closing(_perf(path, name, "script", "-F", "brstack", "--show-mmap-events")) as lines:
+    build_ids = perf_build_ids.read(path / "data" if path.is_dir() else path, name)
+    release = None if vmlinux else _RELEASE.search("".join(_script(path, name, "--header-only")))
+    with closing(_script(path, name, "-F", "brstack", "--show-mmap-events")) as lines:
         return perf_text.read(
             lines,
             name,
@@ -42,10 +39,18 @@ def read(
         )
 
 
-def _perf(path: Path, name: str, *arguments: str) -> Generator[str, None, None]:
+def _script(path: Path, name: str, *arguments: str) -> Generator[str, None, None]:
     """Yield the lines that perf prints. Its warnings, as of lost samples, go on to the user."""
-    command = [require("perf", "linux-perf"), *arguments, "-i", str(path.absolute())]
-    with tempfile.TemporaryFile("w+", errors="replace") as complaints:
+    with (
+        tempfile.TemporaryDirectory(prefix="pibe-no-symbols-") as empty,
+        tempfile.TemporaryFile("w+", errors="replace") as complaints,
+    ):
+        # Unless forced, perf refuses another user's file, which could make it parse any program.
+        # Addresses need no symbols, so it gets a root that has no programs.
+        command = [
+            *(require("perf", "linux-perf"), "script", "--force", f"--symfs={empty}"),
+            *(*arguments, "-i", str(path.absolute())),
+        ]
         with subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
@@ -62,7 +67,7 @@ def _perf(path: Path, name: str, *arguments: str) -> Generator[str, None, None]:
         cause = " ".join(said.split()) or "no message"
         raise PibeError(
             f"{name}: perf cannot read its branch records: {cause}; "
-            "record with 'perf record -a -j any,k', or run 'perf script -F brstack "
+            f"{HOW_TO_RECORD}, or run 'perf script -F brstack "
             "--show-mmap-events' where it was recorded and import that text"
         )
     sys.stderr.write(_NO_SYMBOLS.sub("", said))

@@ -9,6 +9,7 @@ from pibe.errors import PibeError
 from pibe.sampling import brstack, fit, locate
 from pibe.sampling.binary import Binary
 from pibe.sampling.code import Code, Flow
+from pibe.sampling.options import HOW_TO_RECORD
 from pibe.sampling.resolver import Resolver
 from pibe.sampling.samples import Samples
 from pibe.sampling.space import AddressSpace
@@ -18,7 +19,9 @@ from pibe_kbuild.dispatch import warn
 KERNEL_FILE = "[kernel.kallsyms]"
 
 _SOURCE = "perf"
-_HOW_TO_RECORD = "record with 'perf record -a -j any,k', and print with 'perf script -F brstack'"
+_HOW_TO_MAKE = f"{HOW_TO_RECORD}, and print with 'perf script -F brstack'"
+# The modules that run guests.
+_HYPERVISORS = ("kvm_intel", "kvm_amd")
 # Below this share, unknown code is not worth a warning: BPF programs and trampolines run too.
 _NOTABLE_SHARE = 0.01
 # So many calls without a return are no accident.
@@ -34,7 +37,7 @@ def read(
     build_ids: dict[str, str] | None = None,
     release: str | None = None,
 ) -> tuple[Resolver, Samples]:
-    """`build_ids`, by file, and `release` are what the header of a perf.data says."""
+    """`build_ids`, by module or KERNEL_FILE, and `release` are from the header of a perf.data."""
     mappings: list[brstack.Mapping] = []
     ids = dict(build_ids or {})
 
@@ -43,12 +46,13 @@ def read(
             if isinstance(item, Windows):
                 yield item
             else:
-                mappings.append(item._replace(build_id=item.build_id or ids.get(item.file)))
+                listed = ids.get(locate.module_name(item.file))
+                mappings.append(item._replace(build_id=item.build_id or listed))
 
     rest = iter(batches())
     first = next(rest, None)
     if first is None:
-        raise PibeError(f"{name}: it has no branch records from the kernel; {_HOW_TO_RECORD}")
+        raise PibeError(f"{name}: it has no branch records from the kernel; {_HOW_TO_MAKE}")
 
     kernel = next((m for m in mappings if m.file.startswith(KERNEL_FILE)), None)
     build_id = (kernel and kernel.build_id) or ids.get(KERNEL_FILE)
@@ -127,9 +131,11 @@ class _Modules:
                 continue
             if within(strays.sources, [mapping.extent]).any():
                 self._tried.add(mapping)
-                name = locate.module_name(mapping.file.strip("[]"))
+                name = locate.module_name(mapping.file)
                 module = locate.LoadedModule(name, mapping.build_id, mapping.extent.start)
-                self._finder.load(self._space, module)
+                if not self._finder.load(self._space, module) and name in _HYPERVISORS:
+                    # Without its symbols, a VM exit could be anywhere in it.
+                    self._space.vm_exits.append(mapping.extent)
 
 
 def _warn_of_gaps(
@@ -150,5 +156,5 @@ def _warn_of_gaps(
     if len(samples.ranges) and total > _CALLS_WITHOUT_RETURN and Flow.RETURN not in flows:
         warn(
             f"{name}: it has no returns, so calls through retpolines and inlined calls are "
-            f"miscounted; {_HOW_TO_RECORD}"
+            f"miscounted; {_HOW_TO_MAKE}"
         )

@@ -5,20 +5,12 @@ from bisect import bisect_right, insort
 from dataclasses import dataclass, field
 from functools import cache
 
+from pibe import thunk_list
+from pibe.sampling import landmarks
 from pibe.sampling.binary import Binary
 
-# Code that only passes a branch on. The linker gathers most of it.
-_THUNK_EXTENTS = (
-    ("__x86_indirect_thunk_array", "__x86_return_thunk"),
-    ("__x86_indirect_thunk_array", "__pibe_switches_end"),
-    ("__static_call_text_start", "__static_call_text_end"),
-)
-_THUNKS = (
-    "__x86_indirect_thunk_array",
-    "__x86_return_thunk",
-    "srso_alias_safe_ret",
-    "srso_alias_return_thunk",
-)
+# These count in full: the second starts where a passage ends, and a kernel may have only the first.
+_THUNKS = ("__x86_indirect_thunk_array", "__x86_return_thunk")
 # With its RET patched into a jump, a thunk can outgrow its symbol's size.
 _THUNK_BYTES = 16
 
@@ -51,12 +43,22 @@ class AddressSpace:
         self._function = cache(Function)
         self._functions: dict[int, Function | None] = {}
         self._last: Function | None = None
+        self.vm_exits: list[range] = []
+        """The code in which the CPU comes back from a guest."""
+        self._find_vm_exits(vmlinux, offset)
 
     def load(self, module: Binary, address: int) -> None:
         """`address` is where the module's text starts, as in /proc/modules."""
         module.check_resolvable()
         insort(self._loaded, (address, module, address), key=lambda loaded: loaded[0])
         self._functions.clear()
+        self._find_vm_exits(module, address)
+
+    def _find_vm_exits(self, binary: Binary, bias: int) -> None:
+        for name in landmarks.vm_exits():
+            start = binary.address_of(name)
+            if start is not None and (function := binary.function_at(start)):
+                self.vm_exits.append(_moved(range(start, function.address + function.size), bias))
 
     @property
     def texts(self) -> list[range]:
@@ -65,8 +67,8 @@ class AddressSpace:
     @property
     def thunks(self) -> list[range]:
         """Thunks, switch stubs and static calls' trampolines. The ranges may overlap."""
-        extents = [self.between(*ends) for ends in _THUNK_EXTENTS]
-        for name in _THUNKS:
+        extents = [self.between(*ends) for ends in landmarks.passages()]
+        for name in (*_THUNKS, *thunk_list.outliers()):
             for symbol in self.vmlinux.symbols.get(name, ()):
                 start = symbol.address + self.offset
                 extents.append(range(start, start + max(symbol.size, _THUNK_BYTES)))

@@ -16,6 +16,8 @@ Mask = NDArray[np.bool_]
 
 KERNEL_START = 1 << 63
 _MAX_RANGE = 0x10000
+# The ITS mitigation puts its thunks where this bit is set: in the upper half of a cache line.
+_UPPER_HALF = 0x20
 
 
 class Windows(NamedTuple):
@@ -36,16 +38,11 @@ class Windows(NamedTuple):
 
 def fold(space: AddressSpace, windows: Windows, samples: Samples) -> None:
     """Add what `windows` show to `samples`."""
+    windows = _with_lost_its_records(space, _of_host(space, windows))
     sources, targets, follows = windows
-    from_thunk, to_thunk = within(sources, space.thunks), within(targets, space.thunks)
-    # The ITS mitigation allocates more thunks among the modules. Each is a single jump.
-    from_thunk |= (
-        follows
-        & (sources == np.roll(targets, 1))
-        & _is_inside(space, sources)
-        & ~within(sources, space.texts)
-    )
-    to_thunk |= np.roll(from_thunk & follows & (sources == np.roll(targets, 1)), -1)
+    its_thunks = _its_thunks(space, windows)
+    from_thunk = within(sources, space.thunks) | np.isin(sources, its_thunks)
+    to_thunk = within(targets, space.thunks) | np.isin(targets, its_thunks)
     from_plain = _is_inside(space, sources) & ~from_thunk
     to_plain = _is_inside(space, targets) & ~to_thunk
 
@@ -58,6 +55,52 @@ def fold(space: AddressSpace, windows: Windows, samples: Samples) -> None:
     is_range = follows & np.roll(to_plain, 1) & from_plain & (to_plain | to_thunk)
     is_range &= sources - starts < _MAX_RANGE
     _count(samples.ranges, starts[is_range], sources[is_range])
+
+
+def _of_host(space: AddressSpace, windows: Windows) -> Windows:
+    """The CPU goes on recording in a guest, so keep what follows each window's last VM exit."""
+    sources, targets, follows = windows
+    exits = np.flatnonzero(within(sources, space.vm_exits) | within(targets, space.vm_exits))
+    window = np.cumsum(~follows)
+    last_exit = np.full(len(sources) + 1, -1)
+    np.maximum.at(last_exit, window[exits], exits)
+    kept = np.arange(len(sources)) > last_exit[window]
+    return Windows(sources[kept], targets[kept], (follows & np.roll(kept, 1))[kept])
+
+
+def _its_thunks(space: AddressSpace, windows: Windows) -> Addresses:
+    """The ITS mitigation allocates more thunks among the modules. Each is a single jump."""
+    sources, targets, follows = windows
+    leaves_at_once = follows & (sources == np.roll(targets, 1))
+    return np.extract(leaves_at_once & _is_in_no_file(space, sources), sources)
+
+
+def _with_lost_its_records(space: AddressSpace, windows: Windows) -> Windows:
+    """Put back the jumps of those thunks, which perf discards whenever it filters by privilege.
+
+    It keeps the records of all other code. The next record then starts in the jump's target.
+    """
+    sources, targets, follows = windows
+    if not space.vmlinux.mentions("its_return_thunk"):
+        return windows
+    entered = np.roll(targets, 1)
+    is_gap = follows & _is_in_no_file(space, entered) & (entered & np.uint64(_UPPER_HALF) != 0)
+    is_gap &= within(sources, space.texts) & ~within(sources, [space.entry_text, *space.thunks])
+    callees = {
+        index: callee.start
+        for index in np.flatnonzero(is_gap).tolist()
+        if (callee := space.function_at(int(sources[index])))
+    }
+    gaps = np.array(list(callees), np.intp)
+    return Windows(
+        np.insert(sources, gaps, entered[gaps]),
+        np.insert(targets, gaps, np.array(list(callees.values()), np.uint64)),
+        np.insert(follows, gaps, True),
+    )
+
+
+def _is_in_no_file(space: AddressSpace, addresses: Addresses) -> Mask:
+    return (addresses >= KERNEL_START) & ~within(addresses, space.texts)
 
 
 def _is_inside(space: AddressSpace, addresses: Addresses) -> Mask:

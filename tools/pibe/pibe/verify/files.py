@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """Say what a file is, unpack it, and check how it was built."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
-from xopen import xopen
 
+from pibe import compression
 from pibe.errors import PibeError
 from pibe.sampling.binary import Binary
 from pibe.verify.boot import check_thunks
@@ -16,10 +15,7 @@ from pibe.verify.findings import DEFENCES, UNGUARDED, Fault, Findings
 from pibe.verify.image import Image
 from pibe.verify.linked import check_code
 
-MAX_UNPACKED_BYTES = 2**31
-
-_COMPRESSED = (".gz", ".xz", ".zst")
-_MODULES = (".ko", *(f".ko{suffix}" for suffix in _COMPRESSED))
+_MODULES = (".ko", *(f".ko{suffix}" for suffix in compression.SUFFIXES))
 _BOOT_MAGIC, _BOOT_MAGIC_OFFSET = b"HdrS", 0x202
 _NAME_ANOTHER = "name the vmlinux of the build directory or the debug package, or a module"
 
@@ -84,25 +80,10 @@ def _opened(path: Path) -> Iterator[Binary]:
         if file.read(len(_BOOT_MAGIC)) == _BOOT_MAGIC:
             raise PibeError(f"a bzImage has no symbols to find the thunks by; {_NAME_ANOTHER}")
 
-    with tempfile.TemporaryDirectory(prefix="pibe-verify-") as scratch:
-        plain = _unpack(path, Path(scratch, "plain")) if path.suffix in _COMPRESSED else path
+    with compression.unpacked(path) as plain:
         try:
             yield Binary(plain)
         except PibeError as error:
             raise PibeError(str(error).removeprefix(f"{plain}: ")) from None
         except (ELFError, LookupError, OverflowError, ValueError):
             raise PibeError("its ELF tables are damaged; copy or build it again") from None
-
-
-def _unpack(path: Path, plain: Path) -> Path:
-    size = 0
-    try:
-        with xopen(path, "rb", threads=0) as packed, plain.open("wb") as file:
-            while size <= MAX_UNPACKED_BYTES and (chunk := packed.read(2**20)):
-                size += file.write(chunk)
-    except Exception as error:  # each format's library has exceptions of its own
-        raise PibeError(f"it cannot be unpacked ({error}); copy or build it again") from None
-    if size > MAX_UNPACKED_BYTES:
-        limit = f"{MAX_UNPACKED_BYTES >> 30} GiB"
-        raise PibeError(f"it unpacks to more than the limit of {limit}; unpack it yourself")
-    return plain

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Write windows as `perf record -a -j any,k` would, for perf itself to read.
+"""Write windows as `perf record -a -j any` would, for perf itself to read.
 
 The layout is that of tools/perf/Documentation/perf.data-file-format.txt and linux/perf_event.h.
 """
@@ -33,6 +33,8 @@ class Text(NamedTuple):
     file: str
     extent: range
     build_id: str
+    filed_under: str = ""
+    """The name that its build ID has, if that is not `file`."""
 
 
 def kernel_text(vmlinux: Binary, offset: int = 0) -> Text:
@@ -94,5 +96,6 @@ def _sample(window: Records) -> bytes:
 
 def _build_id(text: Text) -> bytes:
     build_id = bytes.fromhex(text.build_id)
-    body = struct.pack("<i20sB3x", -1, build_id, len(build_id)) + _string(text.file)
+    body = struct.pack("<i20sB3x", -1, build_id, len(build_id))
+    body += _string(text.filed_under or text.file)
     return _record(0, body, _MISC_KERNEL | _MISC_BUILD_ID_SIZE)

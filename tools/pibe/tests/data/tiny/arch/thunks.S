@@ -16,10 +16,13 @@
 	symbol memset, ret
 	symbol __get_user_8, ret
 	symbol from_assembly, call leaf
+	symbol __svm_vcpu_run, vmrun
+	symbol srso_alias_safe_ret, ret
 
 	symbol __x86_indirect_thunk_array, nop
 	symbol __x86_indirect_thunk_r11, retpoline %r11
 	symbol __x86_indirect_thunk_rdi, retpoline %rdi
+	symbol its_return_thunk, ret
 	symbol __x86_return_thunk, ret
 	symbol __pibe_switches_start, .fill 64, 1, 0xcc
 	symbol __pibe_switches_end

@@ -6,11 +6,18 @@
 #define LEAF(name) noinline void name(void) { barrier(); }
 
 /* The table entries of arch/x86/include/asm/alternative.h and jump_label.h. */
+#ifndef ALTERNATIVE_TAIL
+#define ALTERNATIVE_TAIL ".long 0x10075\n .byte 6, 3b - 2b"
+#endif
 #define ALTERNATIVE(old, new)							\
 	"1: " old "\n .fill 6 - (. - 1b), 1, 0x90\n"				\
 	".pushsection .altinstr_replacement, \"ax\"\n2: " new "\n3: .popsection\n" \
 	".pushsection .altinstructions, \"a\"\n"				\
-	".long 1b - ., 2b - ., 0\n .byte 6, 3b - 2b\n .popsection"
+	".long 1b - ., 2b - .\n" ALTERNATIVE_TAIL "\n .popsection"
+/* Before Linux 6.8. */
+#define PARAVIRT_SITE(call)							\
+	"1: " call "\n2: .pushsection .parainstructions, \"a\"\n"		\
+	".balign 8\n .quad 1b\n .byte 0, 2b - 1b\n .popsection"
 #define JUMP_LABEL(label)							\
 	__asm__ goto("1: .byte 0x0f, 0x1f, 0x44, 0, 0\n"			\
 		     ".pushsection __jump_table, \"a\"\n"			\

@@ -68,3 +68,8 @@ on:
 	leaf();
 	barrier();
 }
+
+void old_paravirt(void)
+{
+	__asm__ volatile(PARAVIRT_SITE("call *pv_ops(%rip)"));
+}

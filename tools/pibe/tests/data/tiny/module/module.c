@@ -12,3 +12,10 @@ __attribute__((section(".text.third"))) void module_work(void)
 }
 
 LEAF(module_first)
+
+__attribute__((section(".text.last"))) void module_patched(void)
+{
+	__asm__ volatile(ALTERNATIVE("call leaf", "call other_leaf"));
+	__asm__ volatile(ALTERNATIVE("rep movsb", ""));
+	__asm__ volatile(PARAVIRT_SITE("call *pv_ops(%rip)"));
+}
