@@ -129,6 +129,8 @@ _INTERCEPTED = {
 }
 # These take the leaf or the MSR from a table or an argument, or may have inlined one that does.
 _GENERIC = {"get_cpu_cap", "init_scattered_cpuid_features", "msr_set_bit"}
+# So do these, which a paravirtualised kernel calls for all of them.
+_GENERIC |= {"native_cpuid", "native_read_msr"}
 _THEIR_OPCODES = re.compile(rb"\x0f[\xa2\x32\x30]")
 
 

@@ -8,15 +8,18 @@ import sys
 import tempfile
 from pathlib import Path
 
+from pibe import thunk_list
 from pibe.errors import PibeError
+from pibe.installer.layout import OVERLAY
 from pibe.programs import run, search_path
+from pibe.sampling import landmarks
 from pibe_kbuild.atomic import write_atomically
 
 NAME = "pibe-collect"
 
 _SOURCES = Path(__file__).parent
-_WINDOW_LOGIC = _SOURCES.parent / "overlay/include/linux/pibe_window.h"
-_WARNINGS = ("-Wall", "-Wextra", "-Wno-unused-parameter")
+_KERNEL_HEADERS = ("include/linux/pibe_window.h", landmarks.FILE, thunk_list.FILE)
+_WARNINGS = ("-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror=excess-initializers")
 _ELSEWHERE = f"or put a {NAME} in PATH, which 'pibe collector' builds on another machine"
 
 
@@ -82,7 +85,7 @@ def _private_directory(path: Path) -> Path:
 
 
 def _sources() -> list[Path]:
-    return [*sorted(_SOURCES.glob("*.[ch]")), _WINDOW_LOGIC]
+    return [*sorted(_SOURCES.glob("*.[ch]")), *(OVERLAY / name for name in _KERNEL_HEADERS)]
 
 
 def _libraries() -> list[str]:

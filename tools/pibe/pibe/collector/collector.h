@@ -37,6 +37,7 @@ void tally_print(FILE *file);
 
 int program_load(enum source source, bool replay);
 int program_fd(void);
+void program_update_layout(void);
 void program_replay(const char *path);
 void program_finish(void);
 
@@ -45,6 +46,10 @@ void program_finish(void);
 struct perf_event_mmap_page *ring_map(int event);
 void ring_drain(struct perf_event_mmap_page *ring);
 void ring_unmap(struct perf_event_mmap_page *ring);
+
+/* branch_event.c: what starts a window of branch records on this machine */
+
+void branch_event_choose(struct perf_event_attr *attr);
 
 /* events.c: a perf event on each CPU */
 
@@ -72,9 +77,10 @@ struct module {
 	struct extent extent;
 	char build_id[41];
 	bool loaded;
+	bool was_loaded;	/* at the scan before */
 };
 
-void modules_scan(void);
+bool modules_scan(void);
 const struct module *module_named(const char *name);
 bool modules_vacated(__u64 address);
 void modules_print(FILE *file);
@@ -83,8 +89,12 @@ void modules_print(FILE *file);
 
 void symbols_check(void);
 void symbols_read(void);
-struct layout symbols_layout(void);
+struct extent symbols_extent(const char *name);
 bool symbols_same(__u64 first, __u64 second);
 void symbols_print(FILE *file, __u64 address);
+
+/* layout.c: where the running kernel has its thunks, entry text and VM exits */
+
+struct layout layout_read(void);
 
 #endif /* COLLECTOR_H */

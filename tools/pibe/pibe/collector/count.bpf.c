@@ -13,11 +13,19 @@
 #define SPECULATION(record)	(((const __u64 *)(record))[2] >> 24 & 3)
 #define WRONG_PATH		1
 
+#define CACHE_LINE	64
+#define INT3S		0xccccccccccccccccULL
+
+/* In a static call's trampoline, a JMP and then these three bytes. */
+#define JMP_BYTES		5
+#define TRAMPOLINE_SIGNATURE	0xccb90f
+
 struct bpf_perf_event_data;
 
 char LICENSE[] SEC("license") = "GPL";
 
-const volatile struct layout layout;
+/* The collector rewrites this when modules come and go. */
+struct layout layout;
 
 __u64 samples;
 __u64 dropped;
@@ -66,20 +74,80 @@ __noinline int count_pair(__u64 kind, __u64 first, __u64 second)
 	return 0;
 }
 
+static int is_within(const struct extent *extent, __u64 address)
+{
+	return address >= extent->start && address < extent->end;
+}
+
+static int is_within_any(const struct extent *extents, __u64 address)
+{
+	for (int i = 0; i < MAX_EXTENTS; i++) {
+		if (is_within(&extents[i], address))
+			return 1;
+	}
+	return 0;
+}
+
+/*
+ * The ITS mitigation allocates thunks that no list names. They fill the upper
+ * half of each cache line, and INT3s fill the lower.
+ */
+static int is_its_thunk(__u64 address)
+{
+	__u64 lower[CACHE_LINE / 2 / sizeof(__u64)];
+
+	if (address % CACHE_LINE < sizeof(lower))
+		return 0;
+	/* The helper gives zeroes if nothing is there. */
+	bpf_probe_read_kernel(lower, sizeof(lower), (void *)(address - address % CACHE_LINE));
+	return lower[0] == INT3S && lower[1] == INT3S && lower[2] == INT3S && lower[3] == INT3S;
+}
+
+/* A module's trampolines lie among its functions. */
+static int is_static_call_trampoline(__u64 address)
+{
+	__u64 code;
+
+	if (address % 4)
+		return 0;
+	bpf_probe_read_kernel(&code, sizeof(code), (void *)address);
+	return code >> 8 * JMP_BYTES == TRAMPOLINE_SIGNATURE;
+}
+
 /* Global for the same reason. */
 __noinline enum pibe_code classify(__u64 address)
 {
-	if ((__s64)address >= 0 || (address >= layout.entry.start && address < layout.entry.end))
+	if ((__s64)address >= 0 || is_within(&layout.entry, address))
 		return PIBE_CODE_OUTSIDE;
-	if (address >= layout.thunks.start && address < layout.thunks.end)
+	if (is_within(&layout.text, address))
+		return is_within_any(layout.thunks, address) ? PIBE_CODE_THUNK : PIBE_CODE_PLAIN;
+	if (is_its_thunk(address) || is_static_call_trampoline(address))
 		return PIBE_CODE_THUNK;
 	return PIBE_CODE_PLAIN;
 }
 
-static void count_window(const struct window *window)
+/* Likewise. */
+__noinline int is_vm_exit(__u64 from, __u64 to)
+{
+	return is_within_any(layout.vm_exits, from) || is_within_any(layout.vm_exits, to);
+}
+
+/* The CPU goes on recording in a guest, so a window ends at its newest VM exit. */
+static void cut_at_vm_exit(struct window *window)
+{
+	for (__u64 i = 0; i < MAX_RECORDS && i < window->length; i++) {
+		if (is_vm_exit(window->records[i].from, window->records[i].to)) {
+			window->length = i;
+			return;
+		}
+	}
+}
+
+static void count_window(struct window *window)
 {
 	struct pibe_walk walk = {};
 
+	cut_at_vm_exit(window);
 	for (int i = MAX_RECORDS - 1; i >= 0; i--) {
 		const struct perf_branch_entry *record = &window->records[i];
 		struct pibe_span span = { record->from, record->to };

@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Keep a sampling event on every online CPU. */
 #include <bpf/libbpf.h>
-#include <cpuid.h>
 #include <err.h>
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -15,14 +13,7 @@
 
 #include "collector.h"
 
-/*
- * A window is as long as so many taken branches, so counting those favours no
- * code. AMD's BRS takes no other event, and no frequency in place of a period.
- */
-#define AMD_TAKEN_BRANCHES		0xc4
-#define INTEL_CORE_TAKEN_BRANCHES	0x20c4
-
-#define RESCAN_MILLISECONDS		1000
+#define RESCAN_MILLISECONDS	1000
 
 struct cpu {
 	int event;		/* negative while the CPU is offline */
@@ -33,38 +24,6 @@ struct cpu {
 static struct sampling settings;
 static struct cpu *cpus;
 static int nr_cpus;
-
-/* Atom cores number the event in several other ways. */
-static bool has_only_intel_big_cores(void)
-{
-	FILE *file = fopen("/sys/bus/event_source/devices/cpu/caps/pmu_name", "re");
-	char name[64] = "";
-
-	/* A hybrid has cpu_core and cpu_atom in its place. */
-	if (!file)
-		return false;
-	if (!fgets(name, sizeof(name), file))
-		name[0] = '\0';
-	fclose(file);
-	return strstr(name, "bridge") || strstr(name, "well") || strstr(name, "lake") ||
-	       strstr(name, "rapids");
-}
-
-static void choose_branch_event(struct perf_event_attr *attr)
-{
-	unsigned int vendor;
-
-	__get_cpuid_max(0, &vendor);
-	attr->type = PERF_TYPE_RAW;
-	if (vendor == signature_AMD_ebx) {
-		attr->config = AMD_TAKEN_BRANCHES;
-	} else if (has_only_intel_big_cores()) {
-		attr->config = INTEL_CORE_TAKEN_BRANCHES;
-	} else {
-		attr->type = PERF_TYPE_HARDWARE;
-		attr->config = PERF_COUNT_HW_BRANCH_INSTRUCTIONS;
-	}
-}
 
 static int open_event(const struct sampling *sampling, int cpu)
 {
@@ -82,9 +41,7 @@ static int open_event(const struct sampling *sampling, int cpu)
 	};
 
 	if (sampling->source == SOURCE_BRANCHES) {
-		choose_branch_event(&attr);
-		attr.sample_type = PERF_SAMPLE_BRANCH_STACK;
-		attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_KERNEL;
+		branch_event_choose(&attr);
 	} else if (sampling->program < 0) {
 		attr.sample_type = PERF_SAMPLE_CALLCHAIN;
 		attr.exclude_callchain_user = true;
@@ -173,7 +130,8 @@ static void tend_each_second(void)
 		return;
 	last = now.tv_sec;
 
-	modules_scan();
+	if (modules_scan())
+		program_update_layout();
 	for (int number = 0; number < nr_cpus; number++) {
 		/* A task's events outlast their CPUs. */
 		if (settings.only_command || is_alive(&cpus[number])) {

@@ -36,31 +36,39 @@ static void read_build_id(const char *path, char hex[static 41])
 	fclose(file);
 }
 
-static void note_loaded(const struct module *module)
+/* Returns whether the last scan did not see it. */
+static bool note_loaded(const struct module *module)
 {
 	size_t i = 0;
+	bool is_new;
 
 	while (i < nr_modules && (modules[i].extent.start != module->extent.start ||
 				  strcmp(modules[i].name, module->name) ||
 				  strcmp(modules[i].build_id, module->build_id)))
 		i++;
+	is_new = i == nr_modules || !modules[i].was_loaded;
 	if (i == nr_modules)
 		modules = allocated(reallocarray(modules, ++nr_modules, sizeof(*modules)));
 	modules[i] = *module;
+	return is_new;
 }
 
-void modules_scan(void)
+/* Returns whether a module has come since the last scan. */
+bool modules_scan(void)
 {
 	FILE *file = fopen("/proc/modules", "re");
 	struct module module = { .loaded = true };
 	char path[PATH_MAX];
+	bool has_new = false;
 	__u64 size;
 
 	/* The kernel has no modules. */
 	if (!file)
-		return;
-	for (size_t i = 0; i < nr_modules; i++)
+		return false;
+	for (size_t i = 0; i < nr_modules; i++) {
+		modules[i].was_loaded = modules[i].loaded;
 		modules[i].loaded = false;
+	}
 	while (fscanf(file, "%63s %llu %*s %*s %*s %llx%*[^\n]", module.name, &size,
 		      &module.extent.start) == 3) {
 		module.extent.end = module.extent.start + size;
@@ -68,9 +76,10 @@ void modules_scan(void)
 		read_build_id(path, module.build_id);
 		/* Its notes are the last to come and the first to go. */
 		if (strcmp(module.build_id, "none"))
-			note_loaded(&module);
+			has_new |= note_loaded(&module);
 	}
 	fclose(file);
+	return has_new;
 }
 
 const struct module *module_named(const char *name)

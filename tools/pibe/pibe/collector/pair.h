@@ -8,6 +8,7 @@
 
 #define MAX_RECORDS	32
 #define MAX_FRAMES	48
+#define MAX_EXTENTS	12
 
 /*
  * A stack is counted as pairs of neighbouring frames. The size of the code
@@ -36,10 +37,12 @@ struct extent {
 	__u64 end;
 };
 
-/* The second extent may lie within the first, and then takes precedence. */
+/* Unused extents are empty. */
 struct layout {
-	struct extent thunks;
-	struct extent entry;
+	struct extent text;
+	struct extent entry;	/* may lie within the thunks, and then takes precedence */
+	struct extent thunks[MAX_EXTENTS];
+	struct extent vm_exits[MAX_EXTENTS];
 };
 
 /* Frame 0 is the interrupted instruction. The outermost frame's caller is 0. */

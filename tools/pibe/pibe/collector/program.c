@@ -12,6 +12,12 @@
 static struct count_bpf *skeleton;
 static struct bpf_program *sampler;
 
+void program_update_layout(void)
+{
+	if (skeleton && sampler == skeleton->progs.count_branches)
+		skeleton->bss->layout = layout_read();
+}
+
 /* Returns 0 or a negative errno. */
 int program_load(enum source source, bool replay)
 {
@@ -31,10 +37,7 @@ int program_load(enum source source, bool replay)
 	bpf_program__set_autoload(skeleton->progs.count_replayed, replay);
 	bpf_program__set_autoload(sampler, true);
 	bpf_map__set_max_entries(skeleton->maps.counts, tally.slots);
-	if (source == SOURCE_BRANCHES) {
-		symbols_read();
-		skeleton->rodata->layout = symbols_layout();
-	}
+	program_update_layout();
 
 	error = count_bpf__load(skeleton);
 	if (error) {

@@ -52,13 +52,14 @@ static void number_namesakes(void)
 	}
 }
 
-static __u64 address_of(const char *name)
+/* It reaches to the next symbol, and is empty if the kernel has none of that name. */
+struct extent symbols_extent(const char *name)
 {
 	for (size_t i = 0; i < nr_symbols; i++) {
 		if (!strcmp(symbols[i].name, name))
-			return symbols[i].extent.start;
+			return symbols[i].extent;
 	}
-	return 0;
+	return (struct extent){};
 }
 
 static void add_symbol(__u64 address, const char *name, const char *module_name)
@@ -80,7 +81,7 @@ static void add_symbol(__u64 address, const char *name, const char *module_name)
 
 static void find_ends(void)
 {
-	__u64 next = -1, end_of_text = address_of("_etext");
+	__u64 next = -1, end_of_text = symbols_extent("_etext").start;
 
 	qsort(symbols, nr_symbols, sizeof(*symbols), by_address);
 	for (size_t i = nr_symbols; i--;) {
@@ -134,28 +135,6 @@ void symbols_read(void)
 	fclose(file);
 	number_namesakes();
 	find_ends();
-}
-
-/* The linker puts the thunks and the static calls' trampolines last, around the entry text. */
-struct layout symbols_layout(void)
-{
-	static const char *const firsts[] = {
-		"__x86_indirect_thunk_array",
-		"__x86_indirect_thunk_rax",
-		"__static_call_text_start",
-	};
-	struct layout layout = {
-		.thunks = { address_of("_etext"), address_of("_etext") },
-		.entry = { address_of("__entry_text_start"), address_of("__entry_text_end") },
-	};
-
-	for (size_t i = 0; i < sizeof(firsts) / sizeof(*firsts); i++) {
-		__u64 start = address_of(firsts[i]);
-
-		if (start && start < layout.thunks.start)
-			layout.thunks.start = start;
-	}
-	return layout;
 }
 
 static const struct symbol *symbol_at(__u64 address)

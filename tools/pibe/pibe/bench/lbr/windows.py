@@ -3,7 +3,7 @@
 
 import struct
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +35,8 @@ def record(
     *,
     cpu: str = "max",
     cmdline: str = "nokaslr",
+    qemu_args: Sequence[str] = (),
+    files: Mapping[str, Path | bytes] | None = None,
 ) -> Recording:
     """Run `script`, and cut windows while it runs `sampled COMMAND`.
 
@@ -51,9 +53,11 @@ def record(
                 **workload.guest_programs(),
                 "bin/sampled": workload.compile_c("-static", SOURCES / "sampled.c"),
                 "modules": kernel.modules,
+                **(files or {}),
             },
             cpu=cpu,
             cmdline=cmdline,
+            qemu_args=qemu_args,
             plugin=",".join(argument.replace(",", ",,") for argument in arguments),
             reproducible=True,
             timeout=900,
@@ -79,8 +83,15 @@ def as_replay(windows: Records) -> bytes:
     return b"".join(struct.pack("<Q", len(window)) + window.tobytes() for window in windows)
 
 
-def replay(kernel: Kernel, windows: Records) -> bytes:
-    """Return the sampler's file after it has counted `windows`, which are of a nokaslr boot."""
+def replay(
+    kernel: Kernel,
+    windows: Records,
+    *,
+    cpu: str = "max",
+    cmdline: str = "nokaslr",
+    qemu_args: Sequence[str] = (),
+) -> bytes:
+    """Return the sampler's file after it has counted `windows`, which are of the same machine."""
     script = """
         insmod /pibe_replay.ko
         cd /sys/kernel/debug
@@ -93,4 +104,7 @@ def replay(kernel: Kernel, windows: Records) -> bytes:
         "pibe_replay.ko": kernel.modules / "pibe_replay.ko",
         "windows": as_replay(windows),
     }
-    return guest.boot(kernel.image, script, files=files, cmdline="nokaslr").check().files["samples"]
+    result = guest.boot(
+        kernel.image, script, files=files, cpu=cpu, cmdline=cmdline, qemu_args=qemu_args
+    )
+    return result.check().files["samples"]
