@@ -25,6 +25,7 @@ shims := tools/pibe/pibe/cost/timer/kernel.h
 kernel-sources = Kconfig.pibe $(bench)/native/um/Kconfig \
 	$(filter-out $(bench-sources) $(hooks) $(macro-lists), \
 		$(call find,arch include kernel selftests scripts/pibe/objtool $(bench),[chS]))
+plugin := $(PIBE_BUILD)/obj/thunks/scripts/pibe/pibe.so
 plugin-sources := $(wildcard scripts/pibe/plugin/*.cpp)
 plugin-headers := $(wildcard scripts/pibe/plugin/*.h)
 shell-scripts = .ci/run $(call find,scripts selftests tools,sh)
@@ -34,7 +35,7 @@ lint-targets := ruff mypy checkpatch clang-format shellcheck manual $(tidy-targe
 
 full-targets := $(addprefix test-,packages report defences profiles sampling jumpswitch apps debug llvm19 tracing upstream defconfig)
 
-.PHONY: help setup setup-full demo bench-native test test-full lint lit pytest releases
+.PHONY: help setup setup-full demo bench-native test test-full lint lit differential pytest releases
 .PHONY: $(lint-targets) $(full-targets)
 
 help:
@@ -43,6 +44,7 @@ help:
 	@echo 'make manual          the manual as HTML, by the Sphinx set-up of the kernel'
 	@echo 'make lint            style, types and the manual; builds no kernel'
 	@echo 'make test            the demo, lint, and every test that needs no other kernel'
+	@echo 'make differential    10,000 generated programs, with and without the optimiser'
 	@echo 'make test-full       each target below, unless it has passed and nothing has changed'
 	@echo 'make test-packages   Debian packages of the kernel, and pibe installed by pip'
 	@echo 'make test-report     the page of pibe report, in Chromium'
@@ -88,7 +90,10 @@ releases: setup
 
 lit: setup
 	$(bin)/lit -sv scripts/pibe/plugin/test --param build=$(PIBE_BUILD)/lit \
-		--param plugin=$(PIBE_BUILD)/obj/thunks/scripts/pibe/pibe.so
+		--param plugin=$(plugin)
+
+differential: setup
+	$(bin)/python -B scripts/pibe/plugin/test/differential/compare.py --plugin=$(plugin) --count=10000
 
 # A file's tests stay in one process, since they share the guests that its fixtures boot.
 pytest: setup

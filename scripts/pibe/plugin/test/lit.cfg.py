@@ -7,6 +7,7 @@ the first on PATH.
 """
 
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -57,6 +58,8 @@ config.substitutions = [
     # Sizes that limit nothing.
     ("%roomy", "-pibe-min-budget=1000000 -pibe-max-caller=1000000"),
     ("%paper", "-pibe-policy=paper -pibe-promote-budget=100 -pibe-inline-budget=100"),
+    ("%library", str(plugin)),
+    ("%dirs", shlex.quote(config.environment["PATH"])),
     ("%python", sys.executable),
     ("%inputs", str(here / "Inputs")),
     ("%overlay", str(here.parents[3])),
