@@ -177,7 +177,8 @@ def test_a_host_that_runs_a_guest(debian, collect, tmp_path):
         "modules": tmp_path / "installed",
         "bin/run_guest": compile_c("-static", Path(__file__).parent / "data/run_guest.c"),
     }
-    setup = "for name in irqbypass kvm kvm-amd; do insmod /modules/$name.ko; done"
+    # A module's address depends on whether the init code of the one before has been freed.
+    setup = "for name in irqbypass kvm kvm-amd; do insmod /modules/$name.ko; sleep 2; done"
     script = f"{setup}\nsampled run_guest {panic.address:x}\ncat /proc/modules"
     recording = machine(partial(windows.record, kernel, script, PERIODS, files=files))
 
@@ -199,6 +200,7 @@ def test_a_host_that_runs_a_guest(debian, collect, tmp_path):
     trampoline = kvm + Binary(kernel.modules / "kvm.ko").address_of("__SCT__kvm_x86_vcpu_run")
     site, target = map(vmlinux.address_of, ("do_mount", "path_umount"))
     made_up = np.array([[trampoline, target], [site, trampoline]], np.uint64)
+    setup += "".join(f"\ngrep {text.extent.start:#x} /proc/modules" for text in texts[1:])
     replay = partial(collect, kernel, [*records, made_up], setup=setup, files=files)
     collected = machine(replay).decode()
     assert "vmlinux:panic+" not in collected and "kvm_amd:svm_vcpu_run+" in collected
