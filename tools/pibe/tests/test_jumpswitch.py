@@ -144,6 +144,24 @@ def test_a_module_is_learned_and_forgotten(session):
     assert int(session["left"]) == 0
 
 
+def test_a_branch_at_the_very_end_of_a_module_is_forgotten(run):
+    script = f"""{HELPERS}
+    insmod /modules/pibe_page_end.ko
+    for_epochs 2 'for _ in $(seq 300); do echo >/sys/module/pibe_page_end/parameters/run; done'
+    echo 1 >{JUMPSWITCH}/freeze
+    grep -w return_at_page_end /proc/kallsyms >/out/symbol
+    grep ^return_at_page_end {JUMPSWITCH}/sites >/out/site
+    rmmod pibe_page_end
+    grep -cwE 'inline|outline' {JUMPSWITCH}/sites >/out/switched
+    cp {PIBE}/status /out/status
+    """
+    files = as_text(run("gcc", script).files)
+    offset = re.match(r"\w+\+(\w+).*\treturn\tinline\t", files["site"])[1]
+    assert (int(files["symbol"].split()[0], 16) + int(offset, 16) + 5) % 4096 == 0
+    learned = parse_status(files["status"])["jumpswitch-learned"]
+    assert int(learned.split()[0]) == int(files["switched"])
+
+
 def test_what_was_learned_is_a_profile(session, workspace):
     profile = parse_profile(session["profile"].encode(), "profile")
     check_fit(profile, workspace.source)
