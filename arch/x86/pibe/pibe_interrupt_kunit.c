@@ -7,7 +7,6 @@
  * tests fail under pibe=off.
  */
 #include <kunit/test.h>
-#include <linux/delay.h>
 #include <linux/gfp.h>
 #include <linux/hrtimer.h>
 #include <linux/kdebug.h>
@@ -16,7 +15,6 @@
 #include <linux/sched/task_stack.h>
 #include <linux/slab.h>
 #include <linux/unaligned.h>
-#include <linux/workqueue.h>
 #include <asm/apic.h>
 #include <asm/irq_regs.h>
 #include <asm/nmi.h>
@@ -37,7 +35,6 @@
 /* The most instructions between a trap and its RET: a retpoline, the fence, then safe-RET. */
 #define LONGEST_THUNK	9
 #define NR_SAMPLES	500
-#define NR_NMIS		200
 #define SAMPLE_PERIOD	(100 * NSEC_PER_USEC)
 
 struct finding {
@@ -367,8 +364,11 @@ static noinline bool sample(bool (*work)(void))
 	migrate_disable();
 	hrtimer_start(&timer, SAMPLE_PERIOD, HRTIMER_MODE_REL_PINNED_HARD);
 	WRITE_ONCE(watch.task, current);
-	while (READ_ONCE(watch.interrupts) < NR_SAMPLES && time_before(jiffies, deadline))
+	while (READ_ONCE(watch.interrupts) < NR_SAMPLES && time_before(jiffies, deadline)) {
+		/* A task that was preempted at the start of a retpoline could not be unwound. */
+		guard(preempt)();
 		right &= work();
+	}
 	WRITE_ONCE(watch.task, NULL);
 	hrtimer_cancel(&timer);
 	migrate_enable();
@@ -382,63 +382,116 @@ static void timers_never_stop_inside_a_thunk(struct kunit *test)
 	expect_no_faults(test);
 }
 
-static atomic_t nmi_sent;
+/*
+ * An NMI that is raised inside another arrives as that one returns. So the first
+ * can choose where the second lands: it pretends that the task has run some way
+ * into a thunk. The second looks at what became of that, and puts the task back.
+ * DEBUG_ENTRY lets the second in too early.
+ */
+#ifndef CONFIG_DEBUG_ENTRY
+static struct {
+	enum { NMI_IDLE, NMI_FIRST, NMI_SECOND } expected;
+	unsigned long start;
+	unsigned int steps;
+	struct pt_regs real, resumed;
+} staged;
+
+/* Without FRED, an NMI returns through a copy of its frame, which lies just above pt_regs. */
+static struct pt_regs *return_frame(struct pt_regs *regs)
+{
+	if (cpu_feature_enabled(X86_FEATURE_FRED))
+		return regs;
+	return (void *)regs + sizeof(*regs) - offsetof(struct pt_regs, ip);
+}
+
+static void resume_as(struct pt_regs *regs, const struct pt_regs *state)
+{
+	regs->ax = state->ax;
+	return_frame(regs)->ip = state->ip;
+	return_frame(regs)->sp = state->sp;
+}
+
+static void raise_nmi(void)
+{
+	__apic_send_IPI_mask(cpumask_of(smp_processor_id()), NMI_VECTOR);
+}
 
 static int on_nmi(unsigned int type, struct pt_regs *regs)
 {
-	/* Without FRED, an NMI returns through a copy of its frame, which lies above pt_regs. */
-	unsigned long ip = cpu_feature_enabled(X86_FEATURE_FRED) ? regs->ip :
-								   *(unsigned long *)(regs + 1);
+	struct pt_regs state = *regs;
 
-	if (!atomic_read(&nmi_sent))
+	state.ip = return_frame(regs)->ip;
+	state.sp = return_frame(regs)->sp;
+	if (current != watch.task || staged.expected == NMI_IDLE)
 		return NMI_DONE;
 
-	if (current == READ_ONCE(watch.task)) {
-		watch.interrupts++;
-		note(&watch.inside_retpoline, in_retpolines(ip) && leads_to_ret(ip), ip);
-		note(&watch.before_ret, leads_to_ret(ip), ip);
+	if (staged.expected == NMI_SECOND) {
+		staged.resumed = state;
+		resume_as(regs, &staged.real);
+		WRITE_ONCE(staged.expected, NMI_IDLE);
+		return NMI_HANDLED;
 	}
-	atomic_set(&nmi_sent, 0);
+
+	staged.real = state;
+	state.ax = (unsigned long)count_call;
+	int3_emulate_push(&state, (unsigned long)count_call);
+	state.ip = staged.start;
+	for (unsigned int i = 0; i < staged.steps && emulate(&state); i++)
+		;
+	resume_as(regs, &state);
+	staged.expected = NMI_SECOND;
+	raise_nmi();
 	return NMI_HANDLED;
 }
 
-static void send_nmis(struct work_struct *work)
+/* A thunk may be finished, start again, or not have set its trap yet. */
+static void land_nmi(struct kunit *test, const void *start, unsigned int steps, bool is_return)
 {
-	struct task_struct *task;
+	unsigned long ip, pushed;
 
-	while ((task = READ_ONCE(watch.task))) {
-		atomic_set(&nmi_sent, 1);
-		__apic_send_IPI_mask(cpumask_of(task_cpu(task)), NMI_VECTOR);
-		do
-			fsleep(SAMPLE_PERIOD / NSEC_PER_USEC);
-		while (atomic_read(&nmi_sent));
+	scoped_guard(irqsave) {
+		staged.start = (unsigned long)start;
+		staged.steps = steps;
+		WRITE_ONCE(staged.expected, NMI_FIRST);
+		raise_nmi();
+		while (READ_ONCE(staged.expected) != NMI_IDLE)
+			cpu_relax();
 	}
+
+	ip = staged.resumed.ip;
+	pushed = staged.real.sp - staged.resumed.sp;
+	note(&watch.inside_retpoline, in_retpolines(ip) && leads_to_ret(ip), ip);
+	note(&watch.before_ret, leads_to_ret(ip), ip);
+	if (!leads_to_ret(ip))
+		KUNIT_EXPECT_EQ_MSG(test, pushed,
+				    is_return && ip == (unsigned long)count_call ? 0 : sizeof(long),
+				    "after %u steps, at %pS", steps, (void *)ip);
 }
+
+void pibe_test_return(void);
+asm(".pushsection .text\n"
+	".type pibe_test_return, @function\n"
+	"pibe_test_return:\n"
+	ASM_ENDBR
+	ASM_RET
+	".size pibe_test_return, . - pibe_test_return\n"
+	".popsection\n");
 
 static void nmis_never_resume_inside_a_thunk(struct kunit *test)
 {
-	unsigned long deadline = jiffies + 20 * HZ;
-	static DECLARE_WORK(sender, send_nmis);
-	bool right = true;
+	const void *return_site = pibe_test_return;
 
-	if (num_online_cpus() < 2)
-		kunit_skip(test, "needs a second CPU to send the NMIs");
-	KUNIT_ASSERT_EQ(test, register_nmi_handler(NMI_LOCAL, on_nmi, 0, KBUILD_MODNAME), 0);
-
-	migrate_disable();
+	OPTIMIZER_HIDE_VAR(return_site);
 	watch = (struct watch){ .task = current };
-	schedule_work_on(cpumask_any_but(cpu_online_mask, smp_processor_id()), &sender);
-	while (READ_ONCE(watch.interrupts) < NR_NMIS && time_before(jiffies, deadline))
-		right &= use_both();
-	WRITE_ONCE(watch.task, NULL);
-	flush_work(&sender);
-	migrate_enable();
+	KUNIT_ASSERT_EQ(test, register_nmi_handler(NMI_LOCAL, on_nmi, 0, KBUILD_MODNAME), 0);
+	for (unsigned int steps = 0; steps <= LONGEST_THUNK; steps++) {
+		land_nmi(test, __x86_indirect_thunk_rax, steps, false);
+		land_nmi(test, return_site + ENDBR_INSN_SIZE, steps, true);
+	}
 	unregister_nmi_handler(NMI_LOCAL, KBUILD_MODNAME);
-
-	KUNIT_EXPECT_TRUE(test, right);
-	KUNIT_EXPECT_GE(test, watch.interrupts, NR_NMIS);
 	expect_no_faults(test);
 }
+#endif
 
 static struct kunit_case pibe_interrupt_cases[] = {
 	KUNIT_CASE(steps_never_stop_inside_a_thunk),
@@ -448,7 +501,9 @@ static struct kunit_case pibe_interrupt_cases[] = {
 	KUNIT_CASE_SLOW(stubs_are_read_only),
 #endif
 	KUNIT_CASE_SLOW(timers_never_stop_inside_a_thunk),
-	KUNIT_CASE_SLOW(nmis_never_resume_inside_a_thunk),
+#ifndef CONFIG_DEBUG_ENTRY
+	KUNIT_CASE(nmis_never_resume_inside_a_thunk),
+#endif
 	{}
 };
 

@@ -35,14 +35,14 @@ static bool inits;
 module_param(inits, bool, 0600);
 MODULE_PARM_DESC(inits, "Replay a call to the init function of each module that loads");
 
-static void stop_this_cpu(void *unused)
+static void stop_sampler_here(void *unused)
 {
 	pibe_emergency_stop_sampler();
 }
 
 static int crash(const char *value, const struct kernel_param *param)
 {
-	on_each_cpu(stop_this_cpu, NULL, true);
+	on_each_cpu(stop_sampler_here, NULL, true);
 	return 0;
 }
 

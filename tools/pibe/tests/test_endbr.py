@@ -59,9 +59,8 @@ def test_ibt_warn_goes_on_and_such_a_target_is_never_learned(boot):
 @pytest.mark.parametrize("name", KERNELS)
 def test_the_checking_thunks_have_every_defence(run, name, machine):
     cpu, cmdline, _ = MACHINES[machine]
-    options = {"cpu": cpu, "cpus": 2, "one_thread": True, "timeout": TIMEOUT}
     script = f"echo 1 >{JUMPSWITCH}/freeze{LIVE_TEXT}{INTERRUPTS}"
-    result = run(name, script, cmdline=f"{cmdline} pibe=endbr", **options)
+    result = run(name, script, cpu=cpu, cmdline=f"{cmdline} pibe=endbr", timeout=TIMEOUT)
     files = as_text(result.files)
     assert parse_status(files["status.txt"])["endbr_check"] == "on"
     ktap.assert_passed(files["with-module"])

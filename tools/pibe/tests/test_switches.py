@@ -49,8 +49,7 @@ def interrupts(boot):
     @cache
     def on_machine(name, machine, options=""):
         cpu, cmdline, _ = MACHINES[machine]
-        result = boot(name, INTERRUPTS, cpu=cpu, cpus=2, cmdline=f"{cmdline} {options}")
-        return result.check().output
+        return boot(name, INTERRUPTS, cpu=cpu, cmdline=f"{cmdline} {options}").check().output
 
     return on_machine
 

@@ -29,11 +29,12 @@
  */
 .macro PIBE_FINISH_RETURN frame done
 #ifdef CONFIG_MITIGATION_SRSO
-	/* This safe-RET, an LEA of five bytes and a RET, lies apart from the other thunks. */
-	movq	\frame, %rdx
-	subq	$srso_alias_safe_ret, %rdx
-	cmpq	$5, %rdx
+	/* These two lie side by side, but apart from the other thunks. */
+	cmpq	$srso_alias_safe_ret, \frame
+	jb	.Lnot_in_alias_\@
+	cmpq	$srso_alias_return_thunk, \frame
 	jbe	.Lin_thunk_\@
+.Lnot_in_alias_\@:
 #endif
 	cmpq	$__x86_indirect_thunk_array, \frame
 	jb	\done
@@ -54,6 +55,11 @@
 	je	.Ldrop_trap_\@
 	cmpq	$srso_alias_safe_ret, %rdx
 	je	.Ldrop_trap_\@
+	/* These would set a trap of their own, but the fence is behind them. */
+	cmpq	$srso_return_thunk, %rdx
+	je	.Lreturn_\@
+	cmpq	$srso_alias_return_thunk, %rdx
+	je	.Lreturn_\@
 #endif
 	/* The RET of any thunk, the CPU's own among them. */
 	cmpb	$0xc3, (%rdx)
