@@ -105,6 +105,7 @@ static inline u8 *pibe_entry_address(enum pibe_entry entry)
 
 struct pibe_route pibe_choose_route(struct pibe_defences on, enum pibe_stock_thunk stock);
 void pibe_thunk_early_code(void);
+int pibe_inspect_trampoline(int (*inspect)(const u8 *code, int size));
 void pibe_describe_modules(struct seq_buf *out);
 void pibe_finish_thunk(struct pt_regs *regs);
 unsigned long pibe_saved_register(const struct pt_regs *regs, unsigned int reg);

@@ -96,6 +96,18 @@ def test_kunit(run, name):
     ktap.assert_passed(run(name, script, timeout=TIMEOUT).output)
 
 
+@pytest.mark.parametrize(
+    ("machine", "options", "verdict"),
+    [("no-thunk", "", "ok"), ("call-depth", "", "ok"), ("no-thunk", "pibe=off", "not ok")],
+)
+def test_a_bpf_trampoline_calls_through_a_thunk(boot, machine, options, verdict):
+    cpu, cmdline, _ = MACHINES[machine]
+    script = "insmod /modules/kunit.ko enable=1; dmesg -c >/dev/null"
+    script += "; insmod /modules/pibe_bpf_kunit.ko; dmesg"
+    log = boot("gcc", script, cpu=cpu, cmdline=f"{cmdline} {options}").check().output
+    assert ("a_trampoline_calls_through_a_thunk", verdict) in ktap.verdicts(log)
+
+
 @pytest.fixture(scope="module")
 def session(run):
     """What debugfs shows as a user drives it."""

@@ -216,6 +216,7 @@ BREAKAGES = [
     ),
     ("bpf-returns", add(JIT, "void vendor(void) { EMIT1(0xC3); }")),
     ("bpf-indirect-jumps", add(JIT, "void vendor(void) { EMIT2(0xFF, 0xE1); }")),
+    ("bpf-indirect-calls", add(JIT, "void vendor(void) { EMIT2(0xff, 0xd0); }")),
     ("bpf-retpolines", replace(JIT, "&__x86_indirect_thunk_array[reg]", "its_static_thunk(reg)")),
     ("retpoline-shape", replace(THUNKS, "\tint3\n.Ldo_rop", "\tpause\n\tint3\n.Ldo_rop")),
     ("indirect-thunk-shape", replace(THUNKS, "ALT_NOT(X86_FEATURE_RETPOLINE)", "X86_FEATURE_NEW")),

@@ -82,6 +82,7 @@ extern u8 __pibe_switches_start[], __pibe_switches_end[];
 void pibe_force_thunks(void (*disable_rrsba)(void));
 void pibe_wrap_return_thunk(void);
 void pibe_patch_text(void);
+void *pibe_trampoline_thunk(void);
 
 static __always_inline bool pibe_in_switch(unsigned long ip)
 {
@@ -92,6 +93,7 @@ static __always_inline bool pibe_in_switch(unsigned long ip)
 static inline void pibe_force_thunks(void (*disable_rrsba)(void)) { }
 static inline void pibe_wrap_return_thunk(void) { }
 static inline void pibe_patch_text(void) { }
+static inline void *pibe_trampoline_thunk(void) { return NULL; }
 static inline bool pibe_in_switch(unsigned long ip) { return false; }
 #endif
 

@@ -15,6 +15,7 @@
 
 #if defined(__ASSEMBLY__) && defined(CONFIG_PIBE_HARDEN)
 
+#include <asm/nospec-branch.h>
 #include <asm/ptrace-abi.h>
 
 /*
@@ -87,6 +88,8 @@
  */
 .macro PIBE_FINISH_THUNK pt_regs
 	PIBE_FINISH_RETURN RIP+\pt_regs, .Ldone_\@
+	/* The kernel was running, so the return predictor needs no untraining. */
+	VALIDATE_UNRET_END
 	/* The call has a return of its own, which must not run on a wrong guess. */
 	lfence
 	leaq	\pt_regs, %rdi
