@@ -36,7 +36,7 @@ LISTED = '; .pushsection .return_sites, "a"; .long site - .; .popsection'
 # What PARAVIRT_CALL becomes: a call that the loader replaces.
 REPLACEABLE = """
 	.pushsection .altinstructions, "a"
-	.long site - ., 0, 3 * 32 + 21
+	.long site - ., 0, (2 << 16) + 3 * 32 + 21
 	.byte 6, 0
 	.popsection
 """

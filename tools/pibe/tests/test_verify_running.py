@@ -151,7 +151,7 @@ def faults(copied):
 
 def sites_into(live, first, end):
     text, extent = live.text, range(live.address_of(first), live.address_of(end))
-    ordinary = range(live.address_of("vfs_read"), live.address_of("__sched_text_start"))
+    ordinary = range(live.address_of("_stext"), live.address_of("__x86_indirect_thunk_array"))
     branches = find_branches(text, text.starts, Ranges([extent]))
     return [each for each in branches if each.target in extent and each.address in ordinary]
 
