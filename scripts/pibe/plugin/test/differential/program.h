@@ -50,6 +50,12 @@ static __always_inline word touch_copy(word n)
 	return copy[1];
 }
 
+static __always_inline word no_tail_call(word result)
+{
+	asm volatile("" : "+r" (result));
+	return result;
+}
+
 /* A table of system calls passes more words than most of them take, unless kCFI forbids it. */
 #if __has_feature(kcfi)
 #define SYSCALL(f, a, b, c) f(a, b, c)

@@ -62,5 +62,5 @@ UNUSUAL = [
     Signature(convention="__attribute__((preserve_most))"),
     Signature(convention="__attribute__((ms_abi))"),
     # LLVM 19 gets a tail call from such a function wrong, with or without the plugin.
-    Signature(convention="__attribute__((no_caller_saved_registers, disable_tail_calls))"),
+    Signature(convention="__attribute__((no_caller_saved_registers))", wrap="no_tail_call({0})"),
 ]
