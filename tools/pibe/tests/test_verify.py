@@ -33,6 +33,14 @@ done:	jmp __x86_return_thunk
 	.long done - .
 """
 LISTED = '; .pushsection .return_sites, "a"; .long site - .; .popsection'
+REPLACED_BY_DATA = """
+	.pushsection .altinstructions, "a"
+	.long site - ., 1f - ., 0
+	.byte 1, 1
+	.section .altinstr_replacement, "a"
+1:	ret
+	.popsection
+"""
 # What PARAVIRT_CALL becomes: a call that the loader replaces.
 REPLACEABLE = """
 	.pushsection .altinstructions, "a"
@@ -97,6 +105,7 @@ def module(tmp_path):
         ("call __x86_indirect_its_thunk_r11", "branch into __x86_indirect_its_thunk_r11"),
         (f"jne __x86_return_thunk{LISTED}", "return that is no plain 32-bit jump"),
         (f"call __x86_return_thunk{LISTED}", "return that is no plain 32-bit jump"),
+        (f"nop{REPLACED_BY_DATA}", "an alternative replaces it with bytes that are not code"),
         (f"jmp schedule{LISTED}", ".return_sites lists it"),
     ],
 )

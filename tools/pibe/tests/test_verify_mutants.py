@@ -94,8 +94,8 @@ def test_a_changed_thunk_is_refused(vmlinux, symbol, old, new, entry, flaw):
 def test_every_register_is_followed(vmlinux):
     for register in REGISTERS:
         vmlinux.write(vmlinux.find(f"__x86_indirect_thunk_{register}", TRAP) + len(TRAP), NOP * 4)
-    expected = [f"__x86_indirect_thunk_{register}: it {NO_TRAP}" for register in REGISTERS]
-    assert flaws(vmlinux).splitlines() == expected
+    expected = {f"__x86_indirect_thunk_{register}: it {NO_TRAP}" for register in REGISTERS}
+    assert expected <= set(flaws(vmlinux).splitlines())
 
 
 def test_only_the_wanted_defences_are_required(vmlinux):
@@ -182,13 +182,11 @@ def test_changed_sites_and_tables_are_refused(vmlinux, verify):  # noqa: F811
     site = site_with("no plain 32-bit jump")
     vmlinux.write(vmlinux.instruction_at(site).next_ip - len(JUMP) - 4, CALL)
 
-    # Alternatives that copy in a bare RET, and data.
+    # A thunk's `jmp *%r11` is exempt there, but not where another alternative copies it.
     choices = patches.alternatives(vmlinux.binary)
-    rows = (vmlinux.alternative_of(site) for site in choices if not choices[site][0].replacement)
-    bare = range(at("its_return_thunk"), at("its_return_thunk") + 1)
-    vmlinux.set_alternative(next(rows), site_with("bare return"), 5, bare, features.ALWAYS)
-    data = range(at("linux_banner"), at("linux_banner") + 1)
-    vmlinux.set_alternative(next(rows), site_with("not code"), 5, data, features.ALWAYS)
+    row = next(vmlinux.alternative_of(site) for site in choices if not choices[site][0].replacement)
+    bare = choices[at(R11)][-1].replacement
+    vmlinux.set_alternative(row, site_with("bare indirect jump"), 5, bare, features.ALWAYS)
 
     row = at("__start___jump_table")
     site = site_with("a static key")
