@@ -1,26 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
-/* /sys/kernel/debug/pibe/: who may use it, and the status file. */
+/* /sys/kernel/debug/pibe/, with the two files that span several parts of PIBE. */
 
-#include <linux/capability.h>
 #include <linux/debugfs.h>
 #include <linux/init.h>
-#include <linux/security.h>
 #include <linux/seq_buf.h>
 #include <linux/seq_file.h>
 
-#include "debugfs.h"
-#include "inlined.h"
-#include "learner.h"
+#include "common/access.h"
+#include "counters/profile.h"
+#include "jumpswitch/learner.h"
+#include "sampler/sampler.h"
 #include "status.h"
-
-int pibe_may_open(void)
-{
-	if (!capable(CAP_SYS_ADMIN))
-		return -EPERM;
-
-	/* debugfs itself lets read-only files through. */
-	return security_locked_down(LOCKDOWN_DEBUGFS);
-}
+#include "tracing/inlined.h"
 
 static int status_show(struct seq_file *m, void *unused)
 {
@@ -47,6 +38,26 @@ static const struct file_operations status_fops = {
 	.release	= single_release,
 };
 
+static ssize_t reset_write(struct file *file, const char __user *from, size_t len, loff_t *pos)
+{
+	int bit = pibe_parse_bit(from, len);
+
+	if (bit != 1)
+		return bit ?: -EINVAL;
+
+	if (IS_ENABLED(CONFIG_PIBE_PROFILE_COUNTERS))
+		pibe_profile_reset();
+	if (IS_ENABLED(CONFIG_PIBE_PROFILE_SAMPLER))
+		return pibe_sampler_reset() ?: len;
+	return len;
+}
+
+static const struct file_operations reset_fops = {
+	.open	= pibe_control_open,
+	.write	= reset_write,
+	.llseek	= noop_llseek,
+};
+
 static int __init pibe_debugfs_init(void)
 {
 	struct dentry *dir = debugfs_create_dir("pibe", NULL);
@@ -55,7 +66,11 @@ static int __init pibe_debugfs_init(void)
 	if (IS_ENABLED(CONFIG_PIBE_OPTIMIZE))
 		pibe_create_inlined_file(dir);
 	if (IS_ENABLED(CONFIG_PIBE_PROFILE))
-		pibe_create_control_files(dir);
+		debugfs_create_file("reset", 0200, dir, NULL, &reset_fops);
+	if (IS_ENABLED(CONFIG_PIBE_PROFILE_COUNTERS))
+		pibe_create_profile_files(dir);
+	if (IS_ENABLED(CONFIG_PIBE_PROFILE_SAMPLER))
+		pibe_create_sampler_files(dir);
 	if (IS_ENABLED(CONFIG_PIBE_JUMPSWITCH))
 		pibe_create_jumpswitch_files(dir);
 	return 0;

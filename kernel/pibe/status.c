@@ -11,9 +11,9 @@
 #include <generated/pibe-profile.h>
 #endif
 
-#include "learner.h"
-#include "profile.h"
-#include "sampler.h"
+#include "counters/profile.h"
+#include "jumpswitch/learner.h"
+#include "sampler/sampler.h"
 #include "status.h"
 
 static void describe_build(struct seq_buf *out)

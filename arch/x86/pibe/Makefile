@@ -1,17 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
-obj-y				+= status.o
-obj-$(CONFIG_PIBE_HARDEN)	+= thunks.o select.o patch.o early.o interrupt.o module_check.o
-obj-$(CONFIG_PIBE_STUBS)	+= emit.o switch.o
-obj-$(CONFIG_PIBE_JUMPSWITCH)	+= jumpswitch/
-obj-$(CONFIG_PIBE_PROFILE_SAMPLER) += sampler/
-
-ifdef CONFIG_PIBE_HARDEN
-obj-$(CONFIG_X86_KERNEL_IBT)	+= endbr.o endbr_thunks.o
-obj-$(CONFIG_BPF_JIT)		+= bpf.o
-obj-$(CONFIG_PIBE_KUNIT_TEST)	+= pibe_route_kunit.o pibe_interrupt_kunit.o
-obj-$(CONFIG_PIBE_KUNIT_TEST)	+= $(if $(CONFIG_BPF_JIT),pibe_bpf_kunit.o)
-endif
-ifdef CONFIG_PIBE_STUBS
-obj-$(CONFIG_PIBE_KUNIT_TEST)	+= pibe_emit_kunit.o
-endif
+obj-y					+= status.o
+obj-$(CONFIG_PIBE_HARDEN)		+= harden/
+obj-$(CONFIG_PIBE_STUBS)		+= switch/
+obj-$(CONFIG_PIBE_JUMPSWITCH)		+= jumpswitch/
+obj-$(CONFIG_PIBE_PROFILE_SAMPLER)	+= sampler/

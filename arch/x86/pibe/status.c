@@ -9,7 +9,7 @@
 #include <asm/msr-index.h>
 #include <asm/nospec-branch.h>
 
-#include "harden.h"
+#include "harden/harden.h"
 
 static void describe_defence(struct seq_buf *out, const char *name, bool on, const char *why_not)
 {

@@ -4,7 +4,7 @@
 #define _OBJTOOL_PIBE_ENTRIES_H
 
 #include "branches.h"
-#include "plan.h"
+#include "switch/plan.h"
 
 struct entries {
 	struct placed_entry {

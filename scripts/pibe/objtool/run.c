@@ -8,7 +8,7 @@
 
 #include "learnable.h"
 #include "pibe.h"
-#include "plan.h"
+#include "switch/plan.h"
 #include "switches.h"
 #include "verify.h"
 

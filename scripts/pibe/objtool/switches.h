@@ -4,7 +4,7 @@
 
 #include "marks.h"
 
-/* If the plugin has left marks, add the sections of arch/x86/pibe/plan.h. */
+/* If the plugin has left marks, add the sections of arch/x86/pibe/switch/plan.h. */
 int plan_switches(const struct call_graph *graph);
 
 #endif /* _OBJTOOL_PIBE_SWITCHES_H */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// Puts a counter before every call. kernel/pibe/unit.h describes the result.
+// Puts a counter before every call. kernel/pibe/counters/unit.h describes the result.
 
 #include "KernelRules.h"
 #include "Passes.h"

@@ -15,7 +15,7 @@
 using namespace llvm;
 using namespace pibe;
 
-/// PIBE_POISON in arch/x86/pibe/switch.h.
+/// PIBE_POISON in arch/x86/pibe/switch/switch.h.
 static constexpr int64_t Poison = -0x100000;
 /// As many as can be in registers at once, with room to spare.
 static constexpr size_t MaxGuardedAtOnce = 6;

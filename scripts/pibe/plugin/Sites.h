@@ -13,7 +13,7 @@
 
 namespace pibe {
 
-/// Matches enum pibe_kind in kernel/pibe/unit.h.
+/// Matches enum pibe_kind in kernel/pibe/common/kind.h.
 enum class SiteKind { Direct, Builtin, Asm, Indirect, Static };
 
 /// The symbol of an assembly call through a register or a table.

@@ -157,7 +157,7 @@ def test_llvm_pgo_links_again_with_each_profile_and_without_pibe(project, monkey
         ("scripts/pibe/plugin/test/inline.ll", set()),
         ("scripts/pibe/pibe_kbuild/summary.py", {"pibe"}),
         ("scripts/pibe/plugin/Inliner.cpp", {"profile", "training", "pibe"}),
-        ("arch/x86/pibe/thunks.S", {"training", *HARDENED}),
+        ("arch/x86/pibe/harden/thunks.S", {"training", *HARDENED}),
         ("selftests/pibe/module/pibe_selftest.c", {"training", *HARDENED}),
         ("scripts/pibe/hooks/6.12/x86.toml", {"baseline", "training", *HARDENED}),
     ],
@@ -364,7 +364,7 @@ def test_defconfig_takes_the_general_profile_without_training(project):
 def test_a_baseline_has_nothing_of_pibe(project, name):
     project.build(name)
     assert not re.search("PIBE.*=[ym]", project.workspace.kernel(name).config.read_text())
-    for edited in ("scripts/pibe/plugin/Inliner.cpp", "arch/x86/pibe/thunks.S"):
+    for edited in ("scripts/pibe/plugin/Inliner.cpp", "arch/x86/pibe/harden/thunks.S"):
         project.write(f"overlay/{edited}", "new")
     assert project.build(name) == set()
 

@@ -52,7 +52,7 @@ MACROS = r"""
 .set C_FUNCTION, 5; .set REGISTER_SAVING_FUNCTION, 6; .set STUB_BUDGET, 7; .set LEFT_ALONE, 8
 """
 
-# From arch/x86/pibe/plan.h.
+# From arch/x86/pibe/switch/plan.h.
 PLAN_ENTRY = struct.Struct("<iBBH")
 PLAN_ARM = 2
 ALL_REGISTERS, IF_CALLED = 1, 2

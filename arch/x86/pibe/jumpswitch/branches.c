@@ -19,8 +19,8 @@
 #include <asm/sections.h>
 #include <asm/text-patching.h>
 
-#include "../plan.h"
-#include "../switch.h"
+#include "../switch/plan.h"
+#include "../switch/switch.h"
 #include "jumpswitch.h"
 
 #define CS_PREFIX	0x2e

@@ -12,8 +12,8 @@
 #include <linux/xarray.h>
 #include <asm/processor-flags.h>
 
-#include "../../../../kernel/pibe/learned.h"
-#include "../../../../kernel/pibe/learner.h"
+#include "../../../../kernel/pibe/jumpswitch/learned.h"
+#include "../../../../kernel/pibe/jumpswitch/learner.h"
 #include "jumpswitch.h"
 
 #define ARITHMETIC_FLAGS (X86_EFLAGS_CF | X86_EFLAGS_PF | X86_EFLAGS_AF | X86_EFLAGS_ZF | \

@@ -15,8 +15,8 @@
 #include <linux/xarray.h>
 #include <asm/text-patching.h>
 
-#include "../plan.h"
-#include "../switch.h"
+#include "../switch/plan.h"
+#include "../switch/switch.h"
 #include "jumpswitch.h"
 
 #define POOL_GRAIN_ORDER	4

@@ -11,7 +11,7 @@
 #include <asm/sections.h>
 #include <asm/text-patching.h>
 
-#include "../harden.h"
+#include "../harden/harden.h"
 
 /* From callthunks.c. */
 extern const u8 skl_call_thunk_template[], skl_call_thunk_tail[];

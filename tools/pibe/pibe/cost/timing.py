@@ -20,6 +20,7 @@ ROUNDS = 15
 
 _SOURCES = Path(__file__).with_name("timer")
 _KERNEL_SOURCES = OVERLAY / "arch/x86/pibe"
+_EMITTER = "switch/emit.c"
 _ROUTES = (
     ("-DWITHOUT_LVI",),
     *((f"-DSTOCK_{stock}", "-DCONFIG_PIBE_LVI") for stock in ("NONE", "PLACED", "SAFE", "DEPTH")),
@@ -38,7 +39,7 @@ def find_compiler() -> list[str]:
 
 
 def build_timer(work: Path) -> Path:
-    for source in ("emit.c", "thunks.S"):
+    for source in (_EMITTER, "harden/thunks.S"):
         text = (_KERNEL_SOURCES / source).read_text()
         for header in re.findall(r"^#include <(.+)>", text, re.MULTILINE):
             (work / header).parent.mkdir(exist_ok=True)
@@ -52,7 +53,7 @@ def build_timer(work: Path) -> Path:
         *("-fno-pie", "-fcf-protection=none"),
     ]
     routes = [work / f"routes{number}.o" for number in range(len(_ROUTES))]
-    sources = [_SOURCES / "probes.S", *sorted(_SOURCES.glob("*.c")), _KERNEL_SOURCES / "emit.c"]
+    sources = [_SOURCES / "probes.S", *sorted(_SOURCES.glob("*.c")), _KERNEL_SOURCES / _EMITTER]
     timer = work / "timer"
     try:
         for output, defines in zip(routes, _ROUTES, strict=True):

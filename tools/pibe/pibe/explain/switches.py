@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The switches that objtool planned, from their table in vmlinux: arch/x86/pibe/plan.h."""
+"""The switches that objtool planned, from their table in vmlinux: arch/x86/pibe/switch/plan.h."""
 
 import re
 import struct

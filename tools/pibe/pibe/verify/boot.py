@@ -2,7 +2,7 @@
 """Judge the thunks of a vmlinux as boot will leave them, on each kind of CPU.
 
 As linked, they lead nowhere safe. This does to a copy what apply_returns(), apply_alternatives()
-and arch/x86/pibe/{select,patch}.c do to the kernel; change it with them.
+and arch/x86/pibe/harden/{select,patch}.c do to the kernel; change it with them.
 """
 
 from collections.abc import Iterator, Set

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Stands in for the kernel: runs workload() with counting off and then on, and
- * prints the unit as kernel/pibe/unit.h describes it.
+ * prints the unit as kernel/pibe/counters/unit.h describes it.
  */
 #include <asm/prctl.h>
 #include <stdint.h>
@@ -14,7 +14,7 @@ typedef uint32_t u32;
 typedef uint64_t u64;
 #define __percpu
 
-#include "kernel/pibe/unit.h"
+#include "kernel/pibe/counters/unit.h"
 
 #define MAX_CHUNKS 4
 

@@ -15,7 +15,7 @@
 #define ANNOTATE_UNRET_SAFE
 #endif
 
-#include <thunks.S>
+#include <harden/thunks.S>
 
 #if defined(WITHOUT_LVI)
 

@@ -3,8 +3,8 @@
 
 #include <sys/mman.h>
 
-#include "plan.h"
-#include "switch.h"
+#include "switch/plan.h"
+#include "switch/switch.h"
 #include "timer.h"
 
 _Static_assert(WIDE_ARMS * PIBE_MAX_ARM_SIZE + PIBE_STUB_END_SIZE <= STUB_SIZE, "no room");

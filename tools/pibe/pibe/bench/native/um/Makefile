@@ -6,7 +6,7 @@ ccflags-y := -D__KERNEL_DS=0
 obj-y				+= driver.o operations.o platform.o uaccess.o
 obj-$(CONFIG_PIBE_PROFILE)	+= training.o
 obj-$(CONFIG_PIBE_HARDEN)	+= defences.o thunks.o
-obj-$(CONFIG_PIBE_STUBS)	+= patching.o ../../x86/pibe/emit.o ../../x86/pibe/switch.o
+obj-$(CONFIG_PIBE_STUBS)	+= patching.o ../../x86/pibe/switch/emit.o ../../x86/pibe/switch/apply.o
 obj-$(CONFIG_PIBE_JUMPSWITCH)	+= decoder.o miss.o
 obj-$(CONFIG_PIBE_JUMPSWITCH)	+= $(addprefix ../../x86/pibe/jumpswitch/, branches.o grace.o stubs.o targets.o)
 

@@ -14,7 +14,7 @@
 #include <asm/sections.h>
 #include <os.h>
 
-#include "../../x86/pibe/harden.h"
+#include "../../x86/pibe/harden/harden.h"
 #include "bench.h"
 
 #define CALL		0xe8

@@ -7,7 +7,7 @@
 #include <linux/string.h>
 #include <asm/nospec-branch.h>
 
-#include "../../x86/pibe/switch.h"
+#include "../../x86/pibe/switch/switch.h"
 
 static struct pibe_switch_totals switches;
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The product's return thunk, and the retpolines as pibe_patch_text() leaves them. */
 
-#include "../../x86/pibe/thunks.S"
+#include "../../x86/pibe/harden/thunks.S"
 
 	.globl __x86_return_thunk
 	.set __x86_return_thunk, pibe_return_thunk

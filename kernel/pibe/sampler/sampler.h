@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The kernel's one sampler. The functions here may sleep. */
+#ifndef _KERNEL_PIBE_SAMPLER_SAMPLER_H
+#define _KERNEL_PIBE_SAMPLER_SAMPLER_H
+
+#include <linux/types.h>
+
+struct dentry;
+struct module;
+struct pibe_snapshot;
+struct seq_buf;
+
+/* The size of the next set of tables. Use READ_ONCE() and WRITE_ONCE(). */
+extern unsigned int pibe_sampler_slots;
+
+int pibe_sampler_start(void);
+void pibe_sampler_stop(void);
+bool pibe_sampler_running(void);
+int pibe_sampler_reset(void);
+void pibe_sampler_read(struct pibe_snapshot *snapshot);
+void pibe_sampler_describe(struct seq_buf *out);
+
+int pibe_sampler_load_module(const struct module *mod, const char *name, const u8 *build_id);
+void pibe_sampler_unload_module(const struct module *mod);
+void pibe_sampler_keep(const void *text, size_t size);
+
+void pibe_create_sampler_files(struct dentry *dir);
+
+#endif /* _KERNEL_PIBE_SAMPLER_SAMPLER_H */

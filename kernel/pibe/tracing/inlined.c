@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Which functions have copies that run without passing their entry point. */
+
+#include <linux/debugfs.h>
+#include <linux/init.h>
+#include <linux/list.h>
+#include <linux/module.h>
+#include <linux/mutex.h>
+#include <linux/notifier.h>
+#include <linux/seq_file.h>
+#include <linux/slab.h>
+#include <linux/string.h>
+
+#include "../common/access.h"
+#include "inlined.h"
+
+/* The plugin defines one in each link: sorted names, then an empty one. */
+extern const char __pibe_inlined[];
+
+#define for_each_name(name, names) \
+	for (const char *name = (names); name && *name; name += strlen(name) + 1)
+
+/* Once a module is live, its symbol table may no longer say where its names are. */
+struct module_names {
+	struct list_head node;
+	struct module *mod;
+	const char *names;
+};
+
+static LIST_HEAD(modules);
+/* Protects the list, and keeps the modules on it from being freed. */
+static DEFINE_MUTEX(modules_lock);
+
+static struct module_names *find_entry(struct module *mod)
+{
+	struct module_names *entry;
+
+	list_for_each_entry(entry, &modules, node) {
+		if (entry->mod == mod)
+			return entry;
+	}
+	return NULL;
+}
+
+static const char *look_up_names(struct module *mod)
+{
+	return (const char *)find_kallsyms_symbol_value(mod, "__pibe_inlined");
+}
+
+static const char *names_of(struct module *mod)
+{
+	struct module_names *entry;
+
+	if (!mod)
+		return __pibe_inlined;
+
+	guard(mutex)(&modules_lock);
+	entry = find_entry(mod);
+	/* Live patches, and the tracers' notifiers, may get to a new module first. */
+	return entry ? entry->names : look_up_names(mod);
+}
+
+bool pibe_is_inlined(struct module *mod, const char *function)
+{
+	for_each_name(name, names_of(mod)) {
+		int order = strcmp(name, function);
+
+		if (order >= 0)
+			return !order;
+	}
+	return false;
+}
+
+#ifdef CONFIG_MODULES
+static int inlined_notify(struct notifier_block *block, unsigned long state, void *mod)
+{
+	struct module_names *entry;
+
+	guard(mutex)(&modules_lock);
+	if (state == MODULE_STATE_COMING) {
+		entry = kmalloc(sizeof(*entry), GFP_KERNEL);
+		if (!entry)
+			return notifier_from_errno(-ENOMEM);
+		*entry = (struct module_names){ .mod = mod, .names = look_up_names(mod) };
+		list_add_tail(&entry->node, &modules);
+	} else if (state == MODULE_STATE_GOING) {
+		entry = find_entry(mod);
+		if (entry)
+			list_del(&entry->node);
+		kfree(entry);
+	}
+	return NOTIFY_OK;
+}
+
+static struct notifier_block inlined_notifier = {
+	.notifier_call = inlined_notify,
+};
+
+static int __init pibe_inlined_init(void)
+{
+	return register_module_notifier(&inlined_notifier);
+}
+early_initcall(pibe_inlined_init);
+#endif
+
+#ifdef CONFIG_DEBUG_FS
+/* In the form of available_filter_functions. */
+static int inlined_show(struct seq_file *m, void *unused)
+{
+	struct module_names *entry;
+
+	for_each_name(name, __pibe_inlined)
+		seq_printf(m, "%s\n", name);
+
+	guard(mutex)(&modules_lock);
+	list_for_each_entry(entry, &modules, node) {
+		for_each_name(name, entry->names)
+			seq_printf(m, "%s [%s]\n", name, module_name(entry->mod));
+	}
+	return 0;
+}
+
+static int inlined_open(struct inode *inode, struct file *file)
+{
+	return pibe_may_open() ?: single_open(file, inlined_show, NULL);
+}
+
+static const struct file_operations inlined_fops = {
+	.open		= inlined_open,
+	.read		= seq_read,
+	.llseek		= seq_lseek,
+	.release	= single_release,
+};
+
+void __init pibe_create_inlined_file(struct dentry *dir)
+{
+	debugfs_create_file("inlined", 0400, dir, NULL, &inlined_fops);
+}
+#endif
