@@ -9,9 +9,9 @@ from functools import partial
 from typing import TypeAlias
 
 from pibe import __version__
-from pibe.interruption import interruptible
-from pibe.isolation import isolated
-from pibe.usage import add_examples
+from pibe.support.interruption import interruptible
+from pibe.support.isolation import isolated
+from pibe.support.usage import add_examples
 from pibe_kbuild.dispatch import add_subcommands, dispatch, run_command
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -31,9 +31,9 @@ SUBCOMMANDS = (
     "pibe.explain",
     "pibe.report",
     "pibe.verify",
-    "pibe.bench",
+    "pibe.lab.bench",
     "pibe.cost",
-    "pibe.demo",
+    "pibe.lab.demo",
     "pibe.completion",
 )
 

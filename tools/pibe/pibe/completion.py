@@ -4,7 +4,7 @@
 import argparse
 
 from pibe.cli import Subparsers
-from pibe.usage import add_examples
+from pibe.support.usage import add_examples
 
 
 def run(args: argparse.Namespace) -> int:

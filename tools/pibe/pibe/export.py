@@ -7,13 +7,12 @@ import re
 import sys
 from pathlib import Path
 
-from pibe import formats, inputs, output
 from pibe.cli import Subparsers
-from pibe.counters import Counters, Sampler, add_debugfs_option
-from pibe.errors import PibeError
-from pibe.profiles import llvm_sample
+from pibe.profiles import formats, inputs, llvm_sample, output
 from pibe.sampling.options import add_kernel_options
-from pibe.usage import add_examples
+from pibe.support.counters import Counters, Sampler, add_debugfs_option
+from pibe.support.errors import PibeError
+from pibe.support.usage import add_examples
 from pibe_kbuild.dispatch import warn
 from pibe_kbuild.profile import Profile, format_profile, parse_profile, warn_if_dropped
 
@@ -82,8 +81,8 @@ def run(args: argparse.Namespace) -> int:
         return 0
 
     lines = Sampler(args.debugfs).read(samples.name).decode(errors="replace").splitlines()
-    from pibe.progress import spinner
     from pibe.sampling.sources import resolve_samples
+    from pibe.support.progress import spinner
 
     with spinner(RESOLVING):
         profile = resolve_samples(lines, str(samples), args.vmlinux, args.modules)

@@ -6,11 +6,12 @@ import gc
 import sys
 from pathlib import Path
 
-from pibe import export, inputs, output
+from pibe import export
 from pibe.cli import Subparsers
-from pibe.errors import PibeError
+from pibe.profiles import inputs, output
 from pibe.sampling.options import PERF_RECORD, add_kernel_options
-from pibe.usage import add_examples
+from pibe.support.errors import PibeError
+from pibe.support.usage import add_examples
 
 _ALLOCATIONS_PER_COLLECTION = 500_000
 _EXAMPLES = {
@@ -22,8 +23,8 @@ _EXAMPLES = {
 
 
 def run(args: argparse.Namespace) -> int:
-    from pibe.progress import spinner
     from pibe.sampling import sources
+    from pibe.support.progress import spinner
 
     # Records come by the million and form no cycles, so looking for those seldom pays.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)

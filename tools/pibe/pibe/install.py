@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from pibe.cli import Subparsers
-from pibe.usage import add_examples
+from pibe.support.usage import add_examples
 from pibe_kbuild.dispatch import warn
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from selenium import webdriver
 
-from pibe.programs import require
+from pibe.support.programs import require
 
 _FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),

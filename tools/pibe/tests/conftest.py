@@ -15,13 +15,13 @@ import pytest
 import xdist
 
 from entries import DEMO_KERNELS, ENTRIES
-from pibe import guest
-from pibe.kernels.builder import build
-from pibe.kernels.definitions import KERNELS
-from pibe.kernels.locks import Locks
-from pibe.kernels.source import SOURCE_LOCK, Source
-from pibe.kernels.workspace import Workspace
-from pibe.progress import Steps
+from pibe.lab import guest
+from pibe.lab.kernels.builder import build
+from pibe.lab.kernels.definitions import KERNELS
+from pibe.lab.kernels.locks import Locks
+from pibe.lab.kernels.source import SOURCE_LOCK, Source
+from pibe.lab.kernels.workspace import Workspace
+from pibe.support.progress import Steps
 
 
 def pytest_configure(config):

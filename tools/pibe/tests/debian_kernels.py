@@ -5,9 +5,9 @@ import re
 import tempfile
 from pathlib import Path
 
-from pibe import apt
-from pibe.kernels.workspace import Kernel
-from pibe.programs import require, run
+from pibe.lab import apt
+from pibe.lab.kernels.workspace import Kernel
+from pibe.support.programs import require, run
 
 # It has the smallest debug package.
 _FLAVOUR = "cloud-amd64"

@@ -17,9 +17,9 @@ from pathlib import Path
 from iced_x86 import Decoder, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register
 from iced_x86 import RegisterExt as Registers
 
-from pibe.guest import Result
-from pibe.programs import require
-from pibe.sampling.binary import Binary
+from pibe.image.binary import Binary
+from pibe.lab.guest import Result
+from pibe.support.programs import require
 
 CPUS = 2
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pibe.programs import require, run
+from pibe.support.programs import require, run
 
 SOURCES = Path(__file__).parent / "data/explained"
 _FLAGS = [

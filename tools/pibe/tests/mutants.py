@@ -8,8 +8,8 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 from iced_x86 import Decoder
 
-from pibe.sampling import patches
-from pibe.sampling.binary import Binary
+from pibe.image import patches
+from pibe.image.binary import Binary
 
 NOP, INT3, RET = b"\x90", b"\xcc", b"\xc3"
 JUMP, CALL = b"\xe9", b"\xe8"

@@ -12,11 +12,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from entries import ENTRIES
-from pibe.bench.tables import new_table, show
-from pibe.kernels.definitions import KERNELS
-from pibe.kernels.source import Source
-from pibe.kernels.workspace import Workspace
-from pibe.programs import run
+from pibe.lab.kernels.definitions import KERNELS
+from pibe.lab.kernels.source import Source
+from pibe.lab.kernels.workspace import Workspace
+from pibe.support.programs import run
+from pibe.support.tables import new_table, show
 from pibe_kbuild.atomic import write_atomically
 
 TOP = Path(__file__).parents[3]
@@ -54,7 +54,7 @@ def python(*arguments):
 
 def run_entry(entry, report, *, build):
     """Return whether the entry passed, and a few words on how it went."""
-    if build and not python("pibe.kernels", *ENTRIES[entry]):
+    if build and not python("pibe.lab.kernels", *ENTRIES[entry]):
         return False, "a kernel did not build"
     report.unlink(missing_ok=True)
     passed = python("pytest", "-m", entry, f"--junit-xml={report}")

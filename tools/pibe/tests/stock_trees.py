@@ -11,14 +11,14 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from pibe import apt
-from pibe.bench.native import sources as native_sources
-from pibe.errors import PibeError
 from pibe.installer import layout, table
-from pibe.kernels.source import DEBIAN_TARBALL
-from pibe.kernels.workspace import Workspace
-from pibe.programs import run
-from pibe.result_cache import digest
+from pibe.lab import apt
+from pibe.lab.bench.native import sources as native_sources
+from pibe.lab.kernels.source import DEBIAN_TARBALL
+from pibe.lab.kernels.workspace import Workspace
+from pibe.lab.result_cache import digest
+from pibe.support.errors import PibeError
+from pibe.support.programs import run
 
 LINE = "6.12"
 PACKAGE = f"linux-source-{LINE}"

@@ -13,7 +13,7 @@ from collections import Counter
 
 import pytest
 
-from pibe.programs import require, run, search_path
+from pibe.support.programs import require, run, search_path
 from pibe_kbuild.profile import format_profile, read_profile
 from test_wrong_profiles import read_plan
 

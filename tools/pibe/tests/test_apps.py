@@ -12,18 +12,18 @@ from pathlib import Path
 
 import pytest
 
-from pibe import guest_programs
-from pibe.bench import training
-from pibe.bench.apps import command, general, packages, report, session
-from pibe.bench.apps.programs import PROGRAMS
-from pibe.bench.comparison import Outcome
-from pibe.bench.counting import Counts, pair_up
-from pibe.bench.figures import compare
-from pibe.bench.workload import compile_c
-from pibe.charts import write_chart
-from pibe.errors import PibeError
-from pibe.kernels.definitions import GENERAL_PROFILE, KERNELS
-from pibe.kernels.profiles import PROFILES
+from pibe.lab import guest_programs
+from pibe.lab.bench import training
+from pibe.lab.bench.apps import command, general, packages, report, session
+from pibe.lab.bench.apps.programs import PROGRAMS
+from pibe.lab.bench.comparison import Outcome
+from pibe.lab.bench.counting import Counts, pair_up
+from pibe.lab.bench.figures import compare
+from pibe.lab.bench.workload import compile_c
+from pibe.lab.kernels.definitions import GENERAL_PROFILE, KERNELS
+from pibe.lab.kernels.profiles import PROFILES
+from pibe.support.charts import write_chart
+from pibe.support.errors import PibeError
 from pibe_kbuild.profile import Edge, build_profile, format_profile, parse_profile
 
 GUEST = Path(session.__file__).with_name("guest")

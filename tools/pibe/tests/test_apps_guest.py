@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from pibe.bench.apps import session
-from pibe.bench.apps.programs import PROGRAMS
-from pibe.programs import run
+from pibe.lab.bench.apps import session
+from pibe.lab.bench.apps.programs import PROGRAMS
+from pibe.support.programs import run
 
 
 @pytest.fixture(scope="module")

@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 import pytest
 
 from pibe import cli
-from pibe.bench import comparison, training
-from pibe.bench.counting import count
-from pibe.bench.figures import compare
-from pibe.bench.image import Image
+from pibe.lab.bench import comparison, training
+from pibe.lab.bench.counting import count
+from pibe.lab.bench.figures import compare
+from pibe.lab.bench.image import Image
 
 # No stock return thunk; Retbleed's and SRSO's; SRSO's alias; ITS's.
 CPUS = ("max", "EPYC-Rome", "EPYC-Milan", "Skylake-Client")

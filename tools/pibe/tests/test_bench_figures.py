@@ -6,13 +6,13 @@ from collections import Counter
 
 import pytest
 
-from pibe.bench.comparison import with_baselines
-from pibe.bench.counting import Counts, pair_up
-from pibe.bench.figures import compare, rank_sites
-from pibe.bench.image import Image
-from pibe.demo import check_status
-from pibe.errors import PibeError
-from pibe.programs import require
+from pibe.lab.bench.comparison import with_baselines
+from pibe.lab.bench.counting import Counts, pair_up
+from pibe.lab.bench.figures import compare, rank_sites
+from pibe.lab.bench.image import Image
+from pibe.lab.demo import check_status
+from pibe.support.errors import PibeError
+from pibe.support.programs import require
 
 
 def counts(iterations, instructions, branches, thunks=(), bare=(), switches=()):

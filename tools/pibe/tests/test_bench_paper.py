@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 import pytest
 
 from pibe import cli
-from pibe.bench import comparison
-from pibe.bench.paper import sections
-from pibe.kernels.definitions import KERNELS, VARIANTS
-from pibe.kernels.workspace import Workspace
+from pibe.lab.bench import comparison
+from pibe.lab.bench.paper import sections
+from pibe.lab.kernels.definitions import KERNELS, VARIANTS
+from pibe.lab.kernels.workspace import Workspace
 from test_native import fake_kernel, print_results
 
 EDGES = [

@@ -11,12 +11,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pibe import cli, guest
-from pibe.bench.intervals import unpaired_overhead
-from pibe.bench.timed import kvm, running, stopwatch
-from pibe.errors import PibeError
-from pibe.host_cpu import describe_cpu
-from pibe.kernels.workspace import Workspace
+from pibe import cli
+from pibe.lab import guest
+from pibe.lab.bench.intervals import unpaired_overhead
+from pibe.lab.bench.timed import kvm, running, stopwatch
+from pibe.lab.kernels.workspace import Workspace
+from pibe.support.errors import PibeError
+from pibe.support.host_cpu import describe_cpu
 
 
 def test_welchs_interval_covers_the_truth_95_times_in_100():

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from pibe.bench.counting import count
-from pibe.bench.figures import compare
 from pibe.cli import main
 from pibe.collector import build
-from pibe.errors import PibeError
+from pibe.lab.bench.counting import count
+from pibe.lab.bench.figures import compare
 from pibe.sampling.sources import resolve_samples
+from pibe.support.errors import PibeError
 from test_sampler import address_of, build_id, window
 
 LOCATION = r"(\[unknown\]|\w+:[\w.]+(#\d+)?\+0x[0-9a-f]{1,6}/0x[0-9a-f]{1,6})"

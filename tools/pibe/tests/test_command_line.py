@@ -16,10 +16,11 @@ from pathlib import Path
 import pytest
 
 import test_kernels
-from pibe import cli, output
+from pibe import cli
 from pibe.collector import build
-from pibe.interruption import interruptible, supervised
-from pibe.progress import Steps, spinner, with_bar
+from pibe.profiles import output
+from pibe.support.interruption import interruptible, supervised
+from pibe.support.progress import Steps, spinner, with_bar
 from pibe_kbuild.dispatch import add_subcommands
 from test_guest import eventually
 from test_profile_commands import PIBE

@@ -9,10 +9,11 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from pibe.cli import main
-from pibe.cost import check, estimate, mitigations, prices, privileged, timing
+from pibe.cost import estimate, mitigations, prices, privileged, timing
 from pibe.cost.mitigations import Mitigations, When
 from pibe.cost.operations import OPERATIONS
-from pibe.errors import PibeError
+from pibe.lab.cost import check
+from pibe.support.errors import PibeError
 from pibe_kbuild.profile import parse_profile
 
 ZEN_3 = {

@@ -8,13 +8,13 @@ from types import SimpleNamespace
 import pytest
 
 import test_cost
-from pibe import guest
-from pibe.bench.timed import kvm, stopwatch
-from pibe.cost import guests
 from pibe.cost.attribution import ALL, Added, attribute
 from pibe.cost.mitigations import Mitigations
-from pibe.progress import Steps
-from pibe.result_cache import ResultCache
+from pibe.lab import guest
+from pibe.lab.bench.timed import kvm, stopwatch
+from pibe.lab.cost import guests
+from pibe.lab.result_cache import ResultCache
+from pibe.support.progress import Steps
 
 cost = test_cost.cost
 

@@ -12,11 +12,11 @@ from elftools.elf.elffile import ELFFile
 from iced_x86 import Decoder, FlowControl, Formatter, FormatterSyntax
 
 from described_cpu import Cpu, observe
-from pibe import guest_programs
 from pibe.cost import privileged, timing
 from pibe.cost.operations import OPERATIONS
-from pibe.errors import PibeError
-from pibe.programs import require, run, search_path
+from pibe.lab import guest_programs
+from pibe.support.errors import PibeError
+from pibe.support.programs import require, run, search_path
 
 PRIVILEGED = {"cr3_switch", "ibpb", "ibrs", "kernel_verw"}
 BYPASS = {"ssbd", "store_bypass"}

@@ -6,9 +6,9 @@ import re
 import pytest
 
 import test_selftests
-from pibe.bench import workload
-from pibe.programs import require
-from pibe.programs import run as run_program
+from pibe.lab.bench import workload
+from pibe.support.programs import require
+from pibe.support.programs import run as run_program
 from test_matrix import TIMEOUT
 from test_selftests import PIBE, as_text, parse_edges
 from test_switches import symbols

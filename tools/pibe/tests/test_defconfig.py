@@ -9,8 +9,8 @@ import pytest
 
 import ktap
 import test_selftests
-from pibe.bench.counting import WITHOUT_STOCK_THUNKS
-from pibe.programs import run as run_program
+from pibe.lab.bench.counting import WITHOUT_STOCK_THUNKS
+from pibe.support.programs import run as run_program
 from pibe_kbuild.kconfig import parse_config
 from test_bench import bare_places, count_briefly
 from test_matrix import VULNERABILITIES

@@ -8,7 +8,7 @@ import pytest
 
 import run_entries
 from entries import ENTRIES
-from pibe.kernels.definitions import KERNELS
+from pibe.lab.kernels.definitions import KERNELS
 
 REPOSITORY = Path(__file__).parents[3]
 REPORT = '<testsuites><testsuite tests="3" failures="{}" errors="0" skipped="1"/></testsuites>'
@@ -28,7 +28,7 @@ class Full:
         monkeypatch.setattr(run_entries, "python", self._python)
 
     def _python(self, module, *arguments):
-        if module == "pibe.kernels":
+        if module == "pibe.lab.kernels":
             return not any(f"build {name}" in self.faults for name in arguments)
         _, entry, report = arguments
         if f"stop {entry}" in self.faults:

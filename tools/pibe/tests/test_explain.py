@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 import explained_kernel
 from explained_kernel import explained, link_tools  # noqa: F401 (fixtures)
 from pibe.cli import main
-from pibe.errors import PibeError
 from pibe.explain.builds import LinkFiles
 from pibe.explain.decisions import parse_chain, read_decisions
 from pibe.explain.link import Link
-from pibe.sampling.code import Code
-from pibe.sampling.space import AddressSpace
+from pibe.image.code import Code
+from pibe.image.space import AddressSpace
+from pibe.support.errors import PibeError
 
 RECORD = ".vmlinux.o.pibe-decisions"
 

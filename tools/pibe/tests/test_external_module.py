@@ -9,7 +9,7 @@ import pytest
 import ktap
 import test_kbuild
 import test_selftests
-from pibe.kernels.definitions import TEST_MODULE
+from pibe.lab.kernels.definitions import TEST_MODULE
 from test_selftests import PIBE, as_text
 
 pytestmark = pytest.mark.profiles

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from pibe import cli, programs
-from pibe.errors import PibeError
-from pibe.sampling import frames
+from pibe import cli
+from pibe.image import frames
+from pibe.support import programs
+from pibe.support.errors import PibeError
 from pibe.verify.findings import Verdict
 from test_guest import eventually
 from test_profile_commands import PIBE, profile

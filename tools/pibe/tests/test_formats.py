@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from pibe.charts import check_chart_path
 from pibe.cli import main
-from pibe.errors import PibeError
-from pibe.programs import require, run
+from pibe.support.charts import check_chart_path
+from pibe.support.errors import PibeError
+from pibe.support.programs import require, run
 from test_llvm_sample import SOURCE, profile
 
 PROFILE = profile("900 fs/a.c:entry fs/a.c:hot 2>fs/a.c:dispatch:2.1 indirect")

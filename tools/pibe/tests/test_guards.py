@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from pibe.programs import require, run
+from pibe.support.programs import require, run
 from pibe_kbuild.profile import read_profile
 
 INPUTS = Path(__file__).parents[3] / "scripts/pibe/plugin/test/Inputs"

@@ -11,8 +11,8 @@ from uuid import uuid4
 
 import pytest
 
-from pibe import guest
-from pibe.errors import PibeError
+from pibe.lab import guest
+from pibe.support.errors import PibeError
 
 
 def qemu_is_running(token):
@@ -79,8 +79,8 @@ def test_qemu_dies_with_its_parent(kernel, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     token = uuid4().hex
     program = (
-        "import pathlib, sys, pibe.guest;"
-        "pibe.guest.boot(pathlib.Path(sys.argv[1]), 'sleep 100', cmdline=sys.argv[2])"
+        "import pathlib, sys, pibe.lab.guest;"
+        "pibe.lab.guest.boot(pathlib.Path(sys.argv[1]), 'sleep 100', cmdline=sys.argv[2])"
     )
     with subprocess.Popen(
         [sys.executable, "-c", program, kernel("baseline").image, token]

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import pibe_kbuild
-from pibe import guest_programs
-from pibe.errors import PibeError
-from pibe.programs import require
+from pibe.lab import guest_programs
+from pibe.support.errors import PibeError
+from pibe.support.programs import require
 
 
 def test_dynamic_programs_and_python_run(boot):

@@ -13,9 +13,9 @@ from iced_x86 import Decoder, FlowControl, Mnemonic
 
 import ktap
 import test_selftests
-from pibe import guest_programs
-from pibe.programs import require
-from pibe.sampling.binary import Binary
+from pibe.image.binary import Binary
+from pibe.lab import guest_programs
+from pibe.support.programs import require
 from test_selftests import PIBE, parse_status
 
 pytestmark = pytest.mark.defconfig

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pibe.errors import PibeError
 from pibe.installer import assumptions, edits, hooks, table
 from pibe.installer.table import Assumption, Hook, Misfit
 from pibe.installer.tokens import Code
+from pibe.support.errors import PibeError
 
 C = """\
 static void f(void);

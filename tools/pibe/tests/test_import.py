@@ -16,14 +16,14 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 import tiny_kernel
-from pibe.bench.lbr import perf_file
 from pibe.cli import main
-from pibe.errors import PibeError
-from pibe.programs import require, run
+from pibe.image.binary import Binary
+from pibe.lab.bench.lbr import perf_file
 from pibe.sampling import brstack as brstack_module
 from pibe.sampling import kernel_samples, perf_build_ids, perf_text
-from pibe.sampling.binary import Binary
 from pibe.sampling.streams import MAX_LINE
+from pibe.support.errors import PibeError
+from pibe.support.programs import require, run
 from pibe_kbuild.profile import Edge, parse_profile
 from tiny_kernel import brstack
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from pibe.cli import main
-from pibe.errors import PibeError
 from pibe.install import as_patch, install, remove
 from pibe.installer import layout
+from pibe.support.errors import PibeError
 
 MAKEFILE = "VERSION = 6\nPATCHLEVEL = 12\n" + "".join(f"line {n}\n" for n in range(30))
 STOCK = {

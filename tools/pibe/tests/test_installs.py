@@ -12,7 +12,7 @@ import pytest
 import stock_trees
 from entries import DEMO_KERNELS
 from pibe.installer import layout
-from pibe.programs import require, run
+from pibe.support.programs import require, run
 
 REPOSITORY = Path(__file__).parents[3]
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
@@ -26,8 +26,8 @@ print(pibe.__file__)
 """
 FINGERPRINTS = """
 import sys, pathlib
-from pibe.bench import training
-from pibe.kernels import definitions, source, workspace
+from pibe.lab.bench import training
+from pibe.lab.kernels import definitions, source, workspace
 sources = source.Source(workspace.Workspace(pathlib.Path(sys.argv[1])), None, None)
 print(training.fingerprint())
 for kernel in map(definitions.KERNELS.get, ("baseline", "pibe", "um-pibe")):
@@ -63,7 +63,7 @@ def test_a_wheel_carries_every_file_and_the_overlay(tmp_path):
         for directory, package in PACKAGES.items()
         if name.startswith(f"{directory}/")
     ]
-    assert site / "pibe/configs/demo.config" in installed
+    assert site / "pibe/lab/configs/demo.config" in installed
     assert [path for path in installed if not path.exists()] == []
 
     overlay = site / "pibe/overlay"

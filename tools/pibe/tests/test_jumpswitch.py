@@ -9,11 +9,11 @@ import pytest
 
 import ktap
 import test_selftests
-from pibe import guest_programs
-from pibe.bench import semantic, workload
-from pibe.bench.counting import count
-from pibe.bench.figures import compare
-from pibe.programs import require
+from pibe.lab import guest_programs
+from pibe.lab.bench import semantic, workload
+from pibe.lab.bench.counting import count
+from pibe.lab.bench.figures import compare
+from pibe.support.programs import require
 from pibe_kbuild.fit import check_fit
 from pibe_kbuild.profile import parse_profile
 from test_selftests import LIVE_TEXT, MACHINES, PIBE, as_text, parse_status

@@ -15,7 +15,7 @@ from elftools.elf.elffile import ELFFile
 from pibe.installer import edits
 from pibe.installer.layout import RECORD
 from pibe.installer.manifest import Manifest
-from pibe.programs import require, search_path
+from pibe.support.programs import require, search_path
 from pibe_kbuild.errors import PibeError
 from pibe_kbuild.kconfig import parse_config
 from pibe_kbuild.summary import summarize

@@ -15,17 +15,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from pibe.bench.native import sources as native_sources
-from pibe.errors import PibeError
 from pibe.install import install
-from pibe.kernels import builder, llvm_pgo, origin, source
-from pibe.kernels.definitions import GENERAL_PROFILE, KERNELS
-from pibe.kernels.jobs import Jobs
-from pibe.kernels.kbuild import Kbuild, dropped_options
-from pibe.kernels.locks import Locks
-from pibe.kernels.profiles import PROFILES, Recipe
-from pibe.kernels.workspace import Workspace
-from pibe.progress import Steps
+from pibe.lab.bench.native import sources as native_sources
+from pibe.lab.kernels import builder, llvm_pgo, origin, source
+from pibe.lab.kernels.definitions import GENERAL_PROFILE, KERNELS
+from pibe.lab.kernels.jobs import Jobs
+from pibe.lab.kernels.kbuild import Kbuild, dropped_options
+from pibe.lab.kernels.locks import Locks
+from pibe.lab.kernels.profiles import PROFILES, Recipe
+from pibe.lab.kernels.workspace import Workspace
+from pibe.support.errors import PibeError
+from pibe.support.progress import Steps
 from test_install import put, snapshot
 
 DEMO = ("baseline", "defended", "pibe")

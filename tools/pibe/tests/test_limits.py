@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pibe import cli
-from pibe.errors import PibeError
 from pibe.sampling import perf_data, streams
+from pibe.support.errors import PibeError
 from pibe_kbuild import gzipped, profile_file
 from pibe_kbuild.profile import read_profile
 from test_profile_commands import CLEAN

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from pibe.cli import main
-from pibe.errors import PibeError
-from pibe.kernels import llvm_pgo
+from pibe.lab.kernels import llvm_pgo
 from pibe.profiles.llvm_sample import MAX_FRAMES, format_llvm_sample
-from pibe.programs import require, run
+from pibe.support.errors import PibeError
+from pibe.support.programs import require, run
 from pibe_kbuild.profile import parse_profile
 
 

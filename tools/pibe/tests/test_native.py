@@ -13,12 +13,12 @@ import pytest
 import stock_trees
 import test_kernels
 from pibe import cli
-from pibe.bench import comparison
-from pibe.bench.figures import OperationFigures
-from pibe.bench.native import command, model, overheads, sources, user_mode
-from pibe.errors import PibeError
 from pibe.installer import table
-from pibe.kernels.workspace import Workspace
+from pibe.lab.bench import comparison
+from pibe.lab.bench.figures import OperationFigures
+from pibe.lab.bench.native import command, model, overheads, sources, user_mode
+from pibe.lab.kernels.workspace import Workspace
+from pibe.support.errors import PibeError
 from test_install import assert_refused, edit, snapshot, touched_by
 
 project = test_kernels.project

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from pibe.programs import require, run
+from pibe.support.programs import require, run
 
 MACROS = r"""
 .macro FUNC name, section=.text

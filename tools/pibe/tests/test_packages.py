@@ -11,11 +11,11 @@ import pytest
 import ktap
 import test_selftests
 import test_verify
-from pibe import guest
-from pibe.kernels.definitions import KERNELS, TEST_MODULE
-from pibe.kernels.jobs import Jobs
-from pibe.kernels.kbuild import Kbuild
-from pibe.programs import require, run, search_path
+from pibe.lab import guest
+from pibe.lab.kernels.definitions import KERNELS, TEST_MODULE
+from pibe.lab.kernels.jobs import Jobs
+from pibe.lab.kernels.kbuild import Kbuild
+from pibe.support.programs import require, run, search_path
 from test_kbuild import Tree
 
 pytestmark = pytest.mark.packages

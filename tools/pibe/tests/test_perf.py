@@ -10,13 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from pibe import collector, guest_programs
-from pibe.bench.workload import compile_c
-from pibe.programs import require, run
+from pibe import collector
+from pibe.image.binary import Binary
+from pibe.lab import guest_programs
+from pibe.lab.bench.workload import compile_c
 from pibe.sampling import brstack, perf_build_ids
-from pibe.sampling.binary import Binary
 from pibe.sampling.options import PERF_RECORD
 from pibe.sampling.perf_text import KERNEL_FILE
+from pibe.support.programs import require, run
 
 REPOSITORY = Path(__file__).parents[3]
 COLLECTOR = Path(collector.__file__).parent

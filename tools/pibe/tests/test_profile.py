@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pibe.errors import PibeError
+from pibe.support.errors import PibeError
 from pibe_kbuild import profile_file
 from pibe_kbuild.profile import (
     KINDS,

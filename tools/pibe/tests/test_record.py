@@ -14,8 +14,8 @@ import pytest
 
 import pibe
 import pibe_kbuild
-from pibe import recording
 from pibe.cli import main
+from pibe.record import recording
 
 CLEAN = (Path(__file__).parent / "data/format-1.profile").read_bytes()
 ENABLE, RESET, EDGES = (Path("debug/pibe", name) for name in ("enable", "reset", "edges"))

@@ -13,9 +13,9 @@ import scipy
 
 import pibe
 import pibe_kbuild
-from pibe import guest_programs
 from pibe.collector import build
-from pibe.programs import require
+from pibe.lab import guest_programs
+from pibe.support.programs import require
 from pibe_kbuild.profile import parse_profile
 from test_collector import ATTEMPT, READS, assert_reads_of_zero
 from test_record_guest import command_files  # noqa: F401

@@ -8,13 +8,13 @@ import subprocess
 import pytest
 
 import stock_trees
-from pibe.bench.native import sources as native_sources
-from pibe.errors import PibeError
 from pibe.install import as_patch, install, remove
 from pibe.installer import layout
 from pibe.installer.manifest import Manifest
 from pibe.installer.plan import plan_install
 from pibe.installer.tokens import parse
+from pibe.lab.bench.native import sources as native_sources
+from pibe.support.errors import PibeError
 from pibe_kbuild.atomic import write_atomically
 from stock_trees import TABLE, linked_copy
 from test_install import apply_patch, snapshot

@@ -12,18 +12,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tiny_kernel
-from pibe.errors import PibeError
-from pibe.programs import require, run
-from pibe.sampling import patches, perf_text
-from pibe.sampling.binary import Binary
+from pibe.image import patches
+from pibe.image.binary import Binary
+from pibe.image.code import Flow, Instruction
+from pibe.image.frames import decode_discriminator
+from pibe.image.space import AddressSpace
+from pibe.sampling import perf_text
 from pibe.sampling.blocks import find_blocks
-from pibe.sampling.code import Flow, Instruction
 from pibe.sampling.entries import EntryCounter
-from pibe.sampling.frames import decode_discriminator
 from pibe.sampling.resolver import Resolver
 from pibe.sampling.samples import UNKNOWN, Samples
-from pibe.sampling.space import AddressSpace
 from pibe.sampling.windows import Windows, fold
+from pibe.support.errors import PibeError
+from pibe.support.programs import require, run
 from pibe_kbuild.profile import Edge
 from tiny_kernel import brstack
 

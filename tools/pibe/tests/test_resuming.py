@@ -9,12 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from pibe import result_cache
-from pibe.bench import counting, workload
-from pibe.bench.rounds import time_in_turn
-from pibe.kernels.workspace import Kernel
-from pibe.progress import Steps
-from pibe.result_cache import ResultCache
+from pibe.lab import result_cache
+from pibe.lab.bench import counting, workload
+from pibe.lab.bench.rounds import time_in_turn
+from pibe.lab.kernels.workspace import Kernel
+from pibe.lab.result_cache import ResultCache
+from pibe.support.progress import Steps
 
 
 @pytest.fixture

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from pibe.bench import training as counted_training
-from pibe.bench import workload
-from pibe.bench.counting import count
-from pibe.bench.figures import compare
-from pibe.bench.lbr import accuracy, perf_file, training, windows
 from pibe.cli import main
-from pibe.sampling.binary import Binary
+from pibe.image.binary import Binary
+from pibe.lab.bench import training as counted_training
+from pibe.lab.bench import workload
+from pibe.lab.bench.counting import count
+from pibe.lab.bench.figures import compare
+from pibe.lab.bench.lbr import accuracy, perf_file, training, windows
 from pibe_kbuild.profile import overlap, parse_profile
 
 DIVISOR = 8

@@ -13,14 +13,15 @@ import pytest
 
 import debian_kernels
 import described_cpu
-from pibe import guest
-from pibe.bench.lbr import perf_file, windows
-from pibe.bench.workload import compile_c
 from pibe.collector.build import compile_collector
-from pibe.programs import require, run
-from pibe.sampling import patches, perf_data, perf_text
-from pibe.sampling.binary import Binary
+from pibe.image import patches
+from pibe.image.binary import Binary
+from pibe.lab import guest
+from pibe.lab.bench.lbr import perf_file, windows
+from pibe.lab.bench.workload import compile_c
+from pibe.sampling import perf_data, perf_text
 from pibe.sampling.sources import resolve_file, resolve_samples
+from pibe.support.programs import require, run
 from test_cpus import ITS
 
 pytestmark = pytest.mark.sampling

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pibe.programs import require
+from pibe.image.binary import Binary
+from pibe.image.code import Code
+from pibe.image.space import AddressSpace
 from pibe.sampling import timer
-from pibe.sampling.binary import Binary
-from pibe.sampling.code import Code
 from pibe.sampling.samples import UNKNOWN, Samples
-from pibe.sampling.space import AddressSpace
 from pibe.sampling.timer.circulation import Arc, likeliest_flow
+from pibe.support.programs import require
 
 FUNCTIONS = {
     "short_and_long": "work 9; call short; work 9; call long; work 9; ret",

@@ -4,7 +4,7 @@
 import pytest
 
 import test_kbuild
-from pibe.programs import require
+from pibe.support.programs import require
 
 prepared, tree, profile = test_kbuild.prepared, test_kbuild.tree, test_kbuild.profile
 

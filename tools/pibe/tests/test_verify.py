@@ -11,9 +11,9 @@ import pytest
 from xopen import xopen
 
 from mutants import INT3, RET, Vmlinux
-from pibe import cli, compression
-from pibe.programs import require
-from pibe.sampling import patches
+from pibe import cli
+from pibe.image import compression, patches
+from pibe.support.programs import require
 from pibe.verify.branches import Kind, find_branches
 from pibe.verify.text import Ranges, Text
 

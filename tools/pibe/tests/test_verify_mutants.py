@@ -6,8 +6,8 @@ import re
 import pytest
 
 from mutants import ALTERNATIVE, CALL, INT3, JUMP, LFENCE, NOP, RELOAD, RET, Vmlinux, relative
-from pibe.sampling import patches
-from pibe.thunk_list import REGISTERS
+from pibe.image import patches
+from pibe.image.thunk_list import REGISTERS
 from pibe.verify import features
 from pibe.verify.boot import check_thunks
 from pibe.verify.findings import DEFENCES, Findings

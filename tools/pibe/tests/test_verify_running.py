@@ -11,7 +11,8 @@ import pytest
 import pibe
 import pibe_kbuild
 from mutants import CALL, INT3, JUMP, LFENCE, NOP, RET, LiveCopy, relative
-from pibe import cli, guest_programs
+from pibe import cli
+from pibe.lab import guest_programs
 from pibe.verify import running
 from pibe.verify.branches import find_branches
 from pibe.verify.findings import DEFENCES

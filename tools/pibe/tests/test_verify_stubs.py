@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from pibe.thunk_list import REGISTERS
+from pibe.image.thunk_list import REGISTERS
 from pibe.verify.stubs import StubError, StubReader
 from pibe.verify.text import Ranges, Text
 

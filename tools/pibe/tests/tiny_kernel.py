@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from pibe.programs import require, run
+from pibe.support.programs import require, run
 
 SOURCES = Path(__file__).parent / "data/tiny"
 TEXT = 0xFFFF_FFFF_8100_0000

@@ -4,10 +4,10 @@
 import argparse
 from pathlib import Path
 
-from pibe import formats, output
 from pibe.cli import Subparsers
 from pibe.collector import build
-from pibe.usage import add_examples
+from pibe.profiles import formats, output
+from pibe.support.usage import add_examples
 
 
 def run(args: argparse.Namespace) -> int:

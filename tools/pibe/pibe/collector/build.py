@@ -8,11 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pibe import thunk_list
-from pibe.errors import PibeError
+from pibe.image import landmarks, thunk_list
 from pibe.installer.layout import OVERLAY
-from pibe.programs import run, search_path
-from pibe.sampling import landmarks
+from pibe.support.errors import PibeError
+from pibe.support.programs import run, search_path
 from pibe_kbuild.atomic import write_atomically
 
 NAME = "pibe-collect"

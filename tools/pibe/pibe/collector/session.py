@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from typing import Self
 
-from pibe.errors import PibeError
+from pibe.support.errors import PibeError
 from pibe_kbuild.dispatch import warn
 
 

@@ -5,9 +5,9 @@ import argparse
 import math
 from pathlib import Path
 
-from pibe import inputs
 from pibe.cli import Subparsers
-from pibe.usage import add_examples
+from pibe.profiles import inputs
+from pibe.support.usage import add_examples
 
 _EXAMPLES = {
     "pibe cost": "list the mitigations that are on, and time them",

@@ -8,4 +8,4 @@ from pibe_kbuild.dispatch import dispatch
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m pibe.cost")
-    sys.exit(dispatch(parser, ["pibe.cost.check"], None))
+    sys.exit(dispatch(parser, ["pibe.lab.cost.check"], None))

@@ -6,14 +6,14 @@ import json
 import os
 import shlex
 
-from pibe.charts import check_chart_path, write_chart
 from pibe.cost import estimate, prices, privileged, report, timing
 from pibe.cost.attribution import Attribution, attribute
 from pibe.cost.mitigations import Mitigations
-from pibe.errors import PibeError
-from pibe.host_cpu import describe_cpu
-from pibe.inputs import read_input
-from pibe.progress import Steps
+from pibe.profiles.inputs import read_input
+from pibe.support.charts import check_chart_path, write_chart
+from pibe.support.errors import PibeError
+from pibe.support.host_cpu import describe_cpu
+from pibe.support.progress import Steps
 from pibe_kbuild.dispatch import warn
 from pibe_kbuild.profile import warn_if_dropped
 
@@ -67,10 +67,10 @@ def _attribute(
     args: argparse.Namespace, host: Mitigations, steps: Steps, not_measured: dict[str, str]
 ) -> Attribution:
     # These are slow to import, and nothing else needs them.
-    from pibe.bench.timed.kvm import why_no_kvm
-    from pibe.cost import guests
-    from pibe.kernels.builder import obtain
-    from pibe.kernels.workspace import Workspace
+    from pibe.lab.bench.timed.kvm import why_no_kvm
+    from pibe.lab.cost import guests
+    from pibe.lab.kernels.builder import obtain
+    from pibe.lab.kernels.workspace import Workspace
 
     name, workspace = args.kernel or _DEFAULT_KERNEL, Workspace.from_environment()
     if name.startswith("um-"):

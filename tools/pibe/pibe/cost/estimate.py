@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pibe.cost.mitigations import Mitigations, When
 from pibe.cost.prices import Prices
-from pibe.errors import PibeError
+from pibe.support.errors import PibeError
 from pibe_kbuild.profile import Profile
 
 # A profile has no duration. An unprotected kernel executes about 40 instructions for each return

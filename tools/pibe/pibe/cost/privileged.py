@@ -4,7 +4,7 @@
 from pathlib import Path
 
 from pibe.cost.timing import Round, parse_reading
-from pibe.errors import PibeError
+from pibe.support.errors import PibeError
 from pibe_kbuild.atomic import write_atomically
 
 PARAMETERS = Path("/sys/module/pibe_cost/parameters")

@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass
 
 from rich.table import Table
 
-from pibe.bench.tables import new_table, number_column, show
-from pibe.charts import Bar, Panel
 from pibe.cost.attribution import Attribution
 from pibe.cost.estimate import CYCLES_PER_CALL, SCENARIOS, Estimate
 from pibe.cost.mitigations import SYSFS, Mitigations
 from pibe.cost.operations import OPERATIONS, STOCK_THUNKS
 from pibe.cost.prices import Prices
+from pibe.support.charts import Bar, Panel
+from pibe.support.tables import new_table, number_column, show
 
 _TIMED = "timed in user space, but for what the module pibe_cost times"
 _MODELLED = "modelled from the profile's counts and the timed costs"

@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from pibe.errors import PibeError
 from pibe.installer.layout import OVERLAY
-from pibe.programs import run, search_path
+from pibe.support.errors import PibeError
+from pibe.support.programs import run, search_path
 
 # By probe: the ticks of one operation, or why it was not measured.
 Round = dict[str, float | str]

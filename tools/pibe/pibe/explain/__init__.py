@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pibe.cli import Subparsers
 from pibe.profiles import listing
-from pibe.usage import add_examples
+from pibe.support.usage import add_examples
 from pibe_kbuild.dispatch import printable
 
 

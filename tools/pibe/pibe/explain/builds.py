@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from pibe.errors import PibeError
 from pibe.explain.decisions import RELINK
-from pibe.kernels.workspace import Workspace
+from pibe.lab.kernels.workspace import Workspace
+from pibe.support.errors import PibeError
 
 
 class LinkFiles(NamedTuple):

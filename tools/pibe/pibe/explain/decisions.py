@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pibe.errors import PibeError
-from pibe.sampling.frames import SLOW_PATH_SUFFIX
+from pibe.image.frames import SLOW_PATH_SUFFIX
+from pibe.support.errors import PibeError
 
 RELINK = "run 'make pibe-optimize' again"
 

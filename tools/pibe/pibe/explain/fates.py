@@ -11,8 +11,8 @@ from pibe.explain.decisions import Place, Row, bare, parse_chain
 from pibe.explain.link import Branch, Link
 from pibe.explain.reasons import Reason
 from pibe.explain.switches import may_switch_returns
-from pibe.sampling.code import STATIC_CALL_PREFIX
-from pibe.sampling.space import Function
+from pibe.image.code import STATIC_CALL_PREFIX
+from pibe.image.space import Function
 
 # A return that takes its thunk less often than this counts as switched, and the other way round.
 _NEARLY_NEVER = 0.05

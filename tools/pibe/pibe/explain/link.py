@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from pibe.errors import PibeError
-from pibe.exemptions import exemptions
 from pibe.explain.builds import LinkFiles
 from pibe.explain.decisions import RELINK, Place, read_decisions
 from pibe.explain.switches import Switches
-from pibe.sampling.binary import Binary
-from pibe.sampling.code import STATIC_CALL_PREFIX, Code, Flow, Instruction
-from pibe.sampling.frames import Frames, Mark
-from pibe.sampling.space import AddressSpace, Function
+from pibe.image.binary import Binary
+from pibe.image.code import STATIC_CALL_PREFIX, Code, Flow, Instruction
+from pibe.image.exemptions import exemptions
+from pibe.image.frames import Frames, Mark
+from pibe.image.space import AddressSpace, Function
+from pibe.support.errors import PibeError
 from pibe_kbuild.dispatch import warn
 
 

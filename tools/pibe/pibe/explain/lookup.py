@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from pibe.errors import PibeError
 from pibe.explain.builds import LinkFiles
 from pibe.explain.decisions import bare, parent, parse_chain, read_decisions
 from pibe.explain.link import Link
+from pibe.support.errors import PibeError
 
 # Backtraces add an offset and a module, and prose adds parentheses.
 _QUERY = re.compile(

@@ -6,8 +6,8 @@ The plugin words its own refusals, and Documentation/pibe/optimiser.rst lists th
 
 from typing import NamedTuple
 
-from pibe.exemptions import FILE as EXEMPTIONS
 from pibe.explain.switches import SWITCHABLE
+from pibe.image.exemptions import FILE as EXEMPTIONS
 
 _MORE_ROOM = "Allow more growth, as with PIBE_FLAGS=-pibe-size-budget=40."
 

@@ -7,8 +7,8 @@ from collections import defaultdict
 from fnmatch import fnmatchcase
 from functools import cache
 
+from pibe.image.binary import Binary
 from pibe.installer.layout import OVERLAY
-from pibe.sampling.binary import Binary
 
 SWITCHABLE = "scripts/pibe/objtool/switchable.h"
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pibe.errors import PibeError
+from pibe.support.errors import PibeError
 
 _MENTION = re.compile("pibe", re.IGNORECASE)
 

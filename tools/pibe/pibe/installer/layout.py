@@ -7,8 +7,8 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from pibe.errors import PibeError
 from pibe.installer import table
+from pibe.support.errors import PibeError
 
 # Symbolic links into the repository in an editable install, and real files in a wheel.
 OVERLAY = Path(__file__).parent.parent / "overlay"

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Self, TypeVar
 
-from pibe.errors import PibeError
 from pibe.installer import edits
 from pibe.installer.edits import Edit
+from pibe.support.errors import PibeError
 from pibe_kbuild.atomic import write_if_changed
 
 _FORMAT = 2

@@ -4,10 +4,10 @@
 import difflib
 from pathlib import Path
 
-from pibe.errors import PibeError
 from pibe.installer.edits import split_lines
 from pibe.installer.layout import File, Layer, kernel_version
 from pibe.installer.plan import plan_install
+from pibe.support.errors import PibeError
 
 # The two fields are those by which Debian describes a patch.
 _HEADER = """\

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from pibe.errors import PibeError
 from pibe.installer import assumptions, edits, hooks, layout
 from pibe.installer.layout import File, Layer
 from pibe.installer.manifest import Hooked, Manifest, digest
 from pibe.installer.table import Assumption, Entry, Feature, Misfit, Table
 from pibe.installer.tokens import Code, parse
+from pibe.support.errors import PibeError
 
 
 @dataclass

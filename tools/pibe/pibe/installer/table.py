@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pibe.errors import PibeError
+from pibe.support.errors import PibeError
 
 
 @dataclass(frozen=True, kw_only=True)

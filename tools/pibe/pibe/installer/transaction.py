@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pibe.errors import PibeError
 from pibe.installer.layout import Layer
 from pibe.installer.plan import Plan, plan_install, plan_removal
+from pibe.support.errors import PibeError
 from pibe_kbuild.atomic import TEMPORARY_GLOB, write_if_changed
 
 

@@ -4,12 +4,11 @@
 import argparse
 import sys
 
-from pibe import formats, inputs, output
 from pibe.cli import Subparsers
-from pibe.errors import PibeError
-from pibe.profiles import llvm_sample
+from pibe.profiles import formats, inputs, llvm_sample, output
 from pibe.profiles.folded import format_folded
-from pibe.usage import add_examples
+from pibe.support.errors import PibeError
+from pibe.support.usage import add_examples
 from pibe_kbuild.profile import warn_if_dropped
 
 

@@ -5,10 +5,9 @@ import argparse
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pibe import inputs
 from pibe.cli import Subparsers
-from pibe.profiles import listing
-from pibe.usage import add_examples
+from pibe.profiles import inputs, listing
+from pibe.support.usage import add_examples
 from pibe_kbuild.profile import Profile, overlap, warn_if_dropped
 
 _FIGURES = {"delta": "+.2%", "old_share": ".2%", "new_share": ".2%"}

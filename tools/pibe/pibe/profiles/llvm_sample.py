@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from pibe.errors import PibeError
+from pibe.support.errors import PibeError
 from pibe_kbuild.profile import Edge, Profile
 
 MAX_FRAMES = 200

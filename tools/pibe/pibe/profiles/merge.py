@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from pibe import inputs, output
 from pibe.cli import Subparsers
-from pibe.errors import PibeError
+from pibe.profiles import inputs, output
 from pibe.profiles.merger import Merger, Normalize
-from pibe.usage import add_examples
+from pibe.support.errors import PibeError
+from pibe.support.usage import add_examples
 from pibe_kbuild.dispatch import tell, warn
 from pibe_kbuild.profile import Profile, format_profile, warn_if_dropped
 from pibe_kbuild.profile_file import check_size
@@ -63,7 +63,7 @@ def _gather(args: argparse.Namespace) -> list[Input]:
 
 
 def _add_all(merger: Merger, files: list[Input], *, skip_bad: bool) -> None:
-    from pibe.progress import with_bar
+    from pibe.support.progress import with_bar
 
     for name, weight in with_bar(files, "Merging"):
         try:

@@ -7,7 +7,7 @@ from collections.abc import MutableSequence
 from fractions import Fraction
 from typing import Literal
 
-from pibe.errors import PibeError
+from pibe.support.errors import PibeError
 from pibe_kbuild.profile import MAX_COUNT, Parser, Profile, Rows
 
 Normalize = Literal["source", "file", "none"]

@@ -7,9 +7,9 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory
 
-from pibe.errors import PibeError
-from pibe.output import compress
+from pibe.profiles.output import compress
 from pibe.profiles.stacks import Function, count_stacks
+from pibe.support.errors import PibeError
 from pibe_kbuild.dispatch import printable
 from pibe_kbuild.profile import Profile
 

@@ -4,10 +4,10 @@
 import argparse
 from pathlib import Path
 
-from pibe import formats, inputs, output
 from pibe.cli import Subparsers
 from pibe.explain import add_build_option
-from pibe.usage import add_examples
+from pibe.profiles import formats, inputs, output
+from pibe.support.usage import add_examples
 from pibe_kbuild.dispatch import tell
 from pibe_kbuild.profile import warn_if_dropped
 

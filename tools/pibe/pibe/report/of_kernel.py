@@ -4,14 +4,14 @@
 import re
 from pathlib import Path
 
-from pibe.errors import PibeError
 from pibe.explain import reasons
 from pibe.explain.builds import LinkFiles, find_links
 from pibe.explain.decisions import RELINK, parent
 from pibe.explain.fates import Call, Fates, Return, Way
 from pibe.explain.link import Branch, Link
+from pibe.image.space import PREAMBLES
 from pibe.report.figures import Exempt, Figures, KernelFacts
-from pibe.sampling.space import PREAMBLES
+from pibe.support.errors import PibeError
 
 _COUNT = re.compile(r"^([\w-]+)\t([0-9]+)$", re.MULTILINE)
 _EXEMPT = re.compile(r"^exempt\t([0-9]+)\t(.+)\t(.+)$", re.MULTILINE)

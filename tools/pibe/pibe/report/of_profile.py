@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What a profile says of a kernel that thunks every branch."""
 
-from pibe.exemptions import exemptions
+from pibe.image.exemptions import exemptions
 from pibe.profiles import listing
 from pibe.report.figures import Exempt, Figures
 from pibe_kbuild.profile import Profile

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pibe import __version__
-from pibe.exemptions import FILE as EXEMPTIONS_FILE
+from pibe.image.exemptions import FILE as EXEMPTIONS_FILE
 from pibe.report import graph
 from pibe.report.figures import Figures, Tally
 from pibe_kbuild.dispatch import printable

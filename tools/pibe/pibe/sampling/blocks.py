@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
-from pibe.sampling.code import Flow, Instruction
+from pibe.image.code import Flow, Instruction
 from pibe.sampling.samples import Pair
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pibe.errors import PibeError
 from pibe.sampling.windows import Windows
+from pibe.support.errors import PibeError
 
 _BATCH_RECORDS = 100_000
 _IN_KERNEL = "0xffff"

@@ -10,8 +10,8 @@ since a loop of the caller's went round.
 from collections import defaultdict
 from collections.abc import Set
 
+from pibe.image.code import Flow
 from pibe.sampling.blocks import Block
-from pibe.sampling.code import Flow
 
 
 class EntryCounter:

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import iced_x86
 
-from pibe.sampling.binary import Binary
-from pibe.sampling.code import Code
+from pibe.image.binary import Binary
+from pibe.image.code import Code
+from pibe.image.space import AddressSpace
 from pibe.sampling.locate import ModuleFiles
 from pibe.sampling.samples import Pair
-from pibe.sampling.space import AddressSpace
 
 MIN_FIT = 0.95
 """Kprobes and live patches make a few branches that are in no file."""

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import iced_x86
 from iced_x86 import Mnemonic
 
+from pibe.image.code import Instruction
+from pibe.image.space import AddressSpace, Function
 from pibe.sampling.blocks import Block
-from pibe.sampling.code import Instruction
-from pibe.sampling.space import AddressSpace, Function
 
 _COMPARES = (iced_x86.Code.CMP_RM64_IMM32, iced_x86.Code.CMP_RAX_IMM32)
 _COMPARE_SIZES = (6, 7)

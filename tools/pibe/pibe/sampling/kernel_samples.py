@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from pibe.errors import PibeError
+from pibe.image.binary import Binary
+from pibe.image.space import AddressSpace
 from pibe.sampling import locate
-from pibe.sampling.binary import Binary
 from pibe.sampling.samples import UNKNOWN, Samples
-from pibe.sampling.space import AddressSpace
+from pibe.support.errors import PibeError
 from pibe_kbuild.dispatch import warn
 
 SIGNATURE = re.compile(rb"# pibe-samples |^[0-9]+\t(branch|range|leaf|frame)\t", re.MULTILINE)

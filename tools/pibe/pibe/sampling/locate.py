@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from pibe import compression
-from pibe.errors import PibeError
-from pibe.sampling.binary import Binary
-from pibe.sampling.space import AddressSpace
+from pibe.image import compression
+from pibe.image.binary import Binary
+from pibe.image.space import AddressSpace
+from pibe.support.errors import PibeError
 from pibe_kbuild.dispatch import warn
 
 _DEBUG = Path("/usr/lib/debug")

@@ -12,9 +12,9 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from pibe.errors import PibeError
 from pibe.sampling import locate
 from pibe.sampling.perf_text import KERNEL_FILE
+from pibe.support.errors import PibeError
 
 # The magic, the header's size; the data's offset and size; the first byte of the features' bitmap.
 _PIPE_HEADER = struct.Struct("<8xQ")

@@ -9,12 +9,12 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from pibe.errors import PibeError
-from pibe.programs import require
 from pibe.sampling import perf_build_ids, perf_text
 from pibe.sampling.options import HOW_TO_RECORD
 from pibe.sampling.resolver import Resolver
 from pibe.sampling.samples import Samples
+from pibe.support.errors import PibeError
+from pibe.support.programs import require
 
 MAGIC = b"PERFILE2"
 

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
-from pibe.errors import PibeError
+from pibe.image.binary import Binary
+from pibe.image.code import Code, Flow
+from pibe.image.space import AddressSpace
 from pibe.sampling import brstack, fit, locate
-from pibe.sampling.binary import Binary
-from pibe.sampling.code import Code, Flow
 from pibe.sampling.options import HOW_TO_RECORD
 from pibe.sampling.resolver import Resolver
 from pibe.sampling.samples import Samples
-from pibe.sampling.space import AddressSpace
 from pibe.sampling.windows import KERNEL_START, Windows, fold, within
+from pibe.support.errors import PibeError
 from pibe_kbuild.dispatch import warn
 
 KERNEL_FILE = "[kernel.kallsyms]"

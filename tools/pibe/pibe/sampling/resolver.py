@@ -6,13 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from pibe.image.code import STATIC_CALL_PREFIX, Code, Flow, Instruction
+from pibe.image.frames import Chain, Frames, Mark
+from pibe.image.space import AddressSpace, Function
 from pibe.sampling.blocks import Block, find_blocks
-from pibe.sampling.code import STATIC_CALL_PREFIX, Code, Flow, Instruction
 from pibe.sampling.entries import EntryCounter
-from pibe.sampling.frames import Chain, Frames, Mark
 from pibe.sampling.guesses import find_guesses
 from pibe.sampling.samples import Pair, Samples
-from pibe.sampling.space import AddressSpace, Function
 from pibe_kbuild.profile import Edge, Profile, build_profile
 
 _UNKNOWN_CALLEE = "[unknown]"

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO
 
-from pibe.errors import PibeError
 from pibe.sampling import kernel_samples, perf_data, perf_text, streams
 from pibe.sampling.resolver import Resolver
 from pibe.sampling.samples import Samples
+from pibe.support.errors import PibeError
 from pibe_kbuild.profile import Profile
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import chain
 from typing import IO, TYPE_CHECKING
 
-from pibe.errors import PibeError
+from pibe.support.errors import PibeError
 from pibe_kbuild.gzipped import GZIP_MAGIC, unpacked
 from pibe_kbuild.profile_file import MAX_BYTES, MAX_LINES
 

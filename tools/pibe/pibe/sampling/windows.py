@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pibe.image.space import AddressSpace
 from pibe.sampling.samples import Pair, Samples
-from pibe.sampling.space import AddressSpace
 
 Addresses = NDArray[np.uint64]
 Mask = NDArray[np.bool_]

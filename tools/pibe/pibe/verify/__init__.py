@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from pibe.cli import Subparsers
-from pibe.counters import add_debugfs_option
-from pibe.usage import add_examples
+from pibe.support.counters import add_debugfs_option
+from pibe.support.usage import add_examples
 from pibe.verify.findings import DEFENCES, Findings, Verdict, worst
 from pibe_kbuild.dispatch import printable
 

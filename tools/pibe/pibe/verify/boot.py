@@ -10,9 +10,9 @@ from itertools import combinations, product
 
 from iced_x86 import Instruction
 
-from pibe.errors import PibeError
-from pibe.sampling import patches
-from pibe.thunk_list import EntryKind, Sites
+from pibe.image import patches
+from pibe.image.thunk_list import EntryKind, Sites
+from pibe.support.errors import PibeError
 from pibe.verify import features
 from pibe.verify.findings import LVI, RETURN_RETPOLINE, Fault, Findings
 from pibe.verify.image import Image

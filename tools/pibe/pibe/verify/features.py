@@ -3,7 +3,7 @@
 
 from collections.abc import Set
 
-from pibe.sampling.patches import Alternative
+from pibe.image.patches import Alternative
 
 ALWAYS = 3 * 32 + 21
 RETPOLINE = 11 * 32 + 12

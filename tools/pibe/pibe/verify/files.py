@@ -7,9 +7,9 @@ from pathlib import Path
 
 from elftools.common.exceptions import ELFError
 
-from pibe import compression
-from pibe.errors import PibeError
-from pibe.sampling.binary import Binary
+from pibe.image import compression
+from pibe.image.binary import Binary
+from pibe.support.errors import PibeError
 from pibe.verify.boot import check_thunks
 from pibe.verify.findings import DEFENCES, UNGUARDED, Fault, Findings
 from pibe.verify.image import Image

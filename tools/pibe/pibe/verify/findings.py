@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
-from pibe.errors import PibeError
+from pibe.support.errors import PibeError
 from pibe_kbuild.dispatch import describe
 
 # As the status file names them.

@@ -3,10 +3,10 @@
 
 from functools import cached_property
 
-from pibe import thunk_list
-from pibe.errors import PibeError
-from pibe.exemptions import exemptions
-from pibe.sampling.binary import Binary
+from pibe.image import thunk_list
+from pibe.image.binary import Binary
+from pibe.image.exemptions import exemptions
+from pibe.support.errors import PibeError
 from pibe.verify.text import DISPLACEMENT_BYTES, Text, displacement
 from pibe.verify.thunks import STUB_BOUNDS, Layout
 

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from elftools.elf.elffile import ELFFile
 
-from pibe.errors import PibeError
+from pibe.support.errors import PibeError
 from pibe.verify.running import KALLSYMS
 from pibe.verify.text import Text
 

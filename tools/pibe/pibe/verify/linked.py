@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from iced_x86 import FlowControl
 
-from pibe.exemptions import exemptions
-from pibe.sampling import patches
-from pibe.sampling.patches import Alternative
-from pibe.thunk_list import EntryKind, Sites
+from pibe.image import patches
+from pibe.image.exemptions import exemptions
+from pibe.image.patches import Alternative
+from pibe.image.thunk_list import EntryKind, Sites
 from pibe.verify import features
 from pibe.verify.branches import Branch, Kind, bare_kind_at, find_branches
 from pibe.verify.findings import Fault, Findings

@@ -3,10 +3,10 @@
 
 from collections.abc import Mapping
 
-from pibe import thunk_list
-from pibe.errors import PibeError
-from pibe.exemptions import exempt_code
-from pibe.thunk_list import EntryKind, Sites
+from pibe.image import thunk_list
+from pibe.image.exemptions import exempt_code
+from pibe.image.thunk_list import EntryKind, Sites
+from pibe.support.errors import PibeError
 from pibe.verify.branches import Branch, Kind, bare_kind_at, find_branches
 from pibe.verify.findings import LVI, RETPOLINE, RETURN_RETPOLINE, Fault, Findings
 from pibe.verify.kcore import LiveText

@@ -4,7 +4,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from pibe.errors import PibeError
+from pibe.support.errors import PibeError
 from pibe.verify.findings import DEFENCES, UNGUARDED, Fault, Findings
 
 KALLSYMS = Path("/proc/kallsyms")

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from iced_x86 import Code, ConditionCode, Instruction, OpKind, Register
 
-from pibe.thunk_list import REGISTERS
+from pibe.image.thunk_list import REGISTERS
 from pibe.verify.branches import Branch, as_branch
 from pibe.verify.operands import WORD_BYTES, addresses_stack, drops_word, number_of
 from pibe.verify.text import INT3, Ranges, Text

@@ -7,8 +7,8 @@ from functools import cache
 
 from iced_x86 import FlowControl
 
-from pibe import thunk_list
-from pibe.thunk_list import EntryKind, Sites
+from pibe.image import thunk_list
+from pibe.image.thunk_list import EntryKind, Sites
 from pibe.verify.branches import Branch
 from pibe.verify.kcore import LiveText
 from pibe.verify.stubs import Miss, Stub, StubError, StubReader

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from iced_x86 import FlowControl
 
-from pibe import thunk_list
-from pibe.errors import PibeError
-from pibe.thunk_list import REGISTERS, Entry, EntryKind, Sites
+from pibe.image import thunk_list
+from pibe.image.thunk_list import REGISTERS, Entry, EntryKind, Sites
+from pibe.support.errors import PibeError
 from pibe.verify.branches import Branch
 from pibe.verify.findings import LVI, RETPOLINE, RETURN_RETPOLINE
 from pibe.verify.text import Ranges, Text

@@ -17,7 +17,7 @@ from iced_x86 import (
     RegisterExt,
 )
 
-from pibe.thunk_list import Entry
+from pibe.image.thunk_list import Entry
 from pibe.verify.operands import (
     WORD_BYTES,
     RegisterId,

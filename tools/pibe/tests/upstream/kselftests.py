@@ -8,8 +8,8 @@ from contextlib import chdir
 from functools import cached_property
 from pathlib import Path
 
-from pibe import guest_programs
-from pibe.programs import require, run
+from pibe.lab import guest_programs
+from pibe.support.programs import require, run
 from upstream.runner import fingerprint
 
 _SELFTESTS = "tools/testing/selftests"

@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from pibe.guest import find_splats
+from pibe.lab.guest import find_splats
 
 PASS, FAIL, SKIP = "passed", "failed", "skipped"
 EXIT_STATUS = "exit status"

@@ -8,7 +8,7 @@ import shlex
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from pibe import guest
+from pibe.lab import guest
 from pibe_kbuild.atomic import write_atomically
 from upstream.outcome import Outcome
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from elftools.elf.elffile import ELFFile
 
-from pibe import guest_programs
-from pibe.bench import workload
+from pibe.lab import guest_programs
+from pibe.lab.bench import workload
 from upstream.runner import Suite
 
 INSTALL_MODULES = "mkdir -p /lib/modules; cp -r /modules /lib/modules/$(uname -r); depmod"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from pibe import guest
+from pibe.lab import guest
 from upstream.outcome import CRASH
 from upstream.runner import Runner, Suite
 

@@ -4,9 +4,9 @@
 Documentation/pibe/bpf.rst describes the method.
 """
 
-from pibe.sampling.code import Code, Flow
+from pibe.image.code import Code, Flow
+from pibe.image.space import AddressSpace
 from pibe.sampling.samples import Samples
-from pibe.sampling.space import AddressSpace
 from pibe.sampling.timer.fit import fit_functions
 from pibe.sampling.timer.program import Program
 from pibe.sampling.timer.sightings import Sightings

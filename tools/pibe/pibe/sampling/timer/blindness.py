@@ -3,8 +3,8 @@
 
 from collections import defaultdict
 
-from pibe.sampling.code import Instruction
-from pibe.sampling.space import Function
+from pibe.image.code import Instruction
+from pibe.image.space import Function
 from pibe.sampling.timer.graph import Block
 from pibe.sampling.timer.program import Interrupts, Program
 from pibe.sampling.timer.sightings import Sightings

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pibe.sampling.code import Flow, Instruction
-from pibe.sampling.space import Function
+from pibe.image.code import Flow, Instruction
+from pibe.image.space import Function
 from pibe.sampling.timer.blindness import find_blind_blocks
 from pibe.sampling.timer.circulation import Arc, likeliest_flow
 from pibe.sampling.timer.graph import Block, Graph, Steps

@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from pibe.sampling.code import Flow, Instruction
+from pibe.image.code import Flow, Instruction
 
 # The compiler lets the likelier way fall through, and moves unlikely code behind the return.
 _CHANCE_OF_JUMP = 0.4

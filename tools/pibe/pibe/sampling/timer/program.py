@@ -5,9 +5,9 @@ import re
 from enum import Flag, auto
 from functools import cache
 
-from pibe.sampling import patches
-from pibe.sampling.code import Code, Flow, Instruction
-from pibe.sampling.space import AddressSpace, Function
+from pibe.image import patches
+from pibe.image.code import Code, Flow, Instruction
+from pibe.image.space import AddressSpace, Function
 from pibe.sampling.timer.graph import Graph
 
 

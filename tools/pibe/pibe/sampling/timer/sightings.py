@@ -4,9 +4,9 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from pibe.sampling.code import Flow, Instruction
+from pibe.image.code import Flow, Instruction
+from pibe.image.space import Function
 from pibe.sampling.samples import Samples
-from pibe.sampling.space import Function
 from pibe.sampling.timer.program import Program
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 import iced_x86
 from iced_x86 import Mnemonic, OpKind
 
-from pibe.sampling.code import Instruction
-from pibe.sampling.frames import Frames
-from pibe.sampling.space import Function
+from pibe.image.code import Instruction
+from pibe.image.frames import Frames
+from pibe.image.space import Function
 from pibe.sampling.timer.fit import Fit
 from pibe.sampling.timer.program import Program
 from pibe.sampling.timer.sightings import Sightings

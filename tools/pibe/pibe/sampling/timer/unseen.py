@@ -4,8 +4,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from pibe.sampling.code import Flow
-from pibe.sampling.space import Function
+from pibe.image.code import Flow
+from pibe.image.space import Function
 from pibe.sampling.timer.fit import Fit
 from pibe.sampling.timer.graph import Step, Steps
 from pibe.sampling.timer.program import Program

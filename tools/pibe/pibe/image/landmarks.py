@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The symbols by which a window is read, from the list that the sampler and the collector use."""
+
+from pibe.support.macro_lists import uses_of
+
+FILE = "arch/x86/pibe/sampler/landmarks.h"
+
+
+def passages() -> list[list[str]]:
+    """Return the first and the last symbol of each stretch of thunks."""
+    return uses_of("PIBE_PASSAGE", FILE)
+
+
+def vm_exits() -> list[str]:
+    return [symbol for (symbol,) in uses_of("PIBE_VM_EXIT", FILE)]

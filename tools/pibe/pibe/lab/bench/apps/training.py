@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Profiles of the programs."""
+
+from collections.abc import Sequence
+
+from pibe.lab.bench import training, workload
+from pibe.lab.bench.apps import session
+from pibe.lab.bench.apps.programs import PROGRAMS
+from pibe.lab.kernels.workspace import Kernel, Workspace
+from pibe.lab.result_cache import digest
+
+# So that starting the programs weighs less.
+_SCALE = 3
+
+
+def _script() -> str:
+    return "".join(
+        training.recorded(session.script(program, [_SCALE]), name)
+        for name, program in PROGRAMS.items()
+    )
+
+
+def train(names: Sequence[str], kernel: Kernel) -> bytes:
+    """Return a profile in which each of these programs has the same weight."""
+
+    def record_each() -> dict[str, str]:
+        result = workload.run_workload(kernel, _script(), files=session.files())
+        return {name: profile.decode() for name, profile in result.files.items()}
+
+    # One boot serves every choice of programs.
+    profiles = Workspace.from_environment().results.get([kernel.image, fingerprint()], record_each)
+    return training.merged({name: profiles[name].encode() for name in names})
+
+
+def fingerprint() -> str:
+    return digest([_script(), session.files()])

@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Run suites under the QEMU plugin, and read what it counted."""
+
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pibe.lab import guest
+from pibe.lab.bench import workload
+from pibe.lab.bench.image import Image
+from pibe.lab.kernels.workspace import Kernel
+from pibe.lab.result_cache import ResultCache
+from pibe.support.errors import PibeError
+from pibe.support.programs import require
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What the kernel executed in all iterations of one test. Counters are by source address."""
+
+    iterations: int
+    instructions: int
+    branches: int
+    """Returns, indirect calls and indirect jumps, inside thunks and outside."""
+    unfenced: int
+    """Returns inside thunks that did not directly follow an lfence."""
+    thunks: Counter[int]
+    """Entries into thunks. One from a switch stub is charged to the site that entered the stub."""
+    bare: Counter[int]
+    """Branches outside thunks."""
+    switches: Counter[int]
+    """Entries into switch stubs."""
+    watched: int = 0
+    """Those of the instructions that lie in the range that was watched."""
+
+
+# By suite, then by test.
+Measurement = dict[str, dict[str, Counts]]
+
+
+# With these, stock Linux patches out the thunks that were compiled in. PTI and the rest stay.
+WITHOUT_STOCK_THUNKS = (
+    "spectre_v2=off retbleed=off spec_rstack_overflow=off indirect_target_selection=off"
+)
+
+
+def without_stock_thunks(kernel: Kernel) -> str:
+    """Return the boot options that make a baseline of a kernel that is not hardened."""
+    has_them = kernel.has("MITIGATION_RETPOLINE") and not kernel.has("PIBE_HARDEN")
+    return WITHOUT_STOCK_THUNKS if has_them else ""
+
+
+def count(
+    kernel: Kernel,
+    suites: Sequence[str],
+    *,
+    cpu: str = "max",
+    cmdline: str = "",
+    prepare: str = "",
+    divisor: int = 1,
+    cache: ResultCache | None = None,
+) -> Measurement:
+    """Run the driver's suites. The guest runs the script `prepare` first."""
+    script, files = workload.driver_command(suites, divisor), workload.guest_programs()
+    return count_script(
+        kernel, script, files, cpu=cpu, cmdline=cmdline, prepare=prepare, cache=cache
+    )
+
+
+def count_script(
+    kernel: Kernel,
+    script: str,
+    files: Mapping[str, Path | bytes],
+    *,
+    cpu: str = "max",
+    cmdline: str = "",
+    prepare: str = "",
+    watch: range = range(0),
+    cache: ResultCache | None = None,
+) -> Measurement:
+    """`script` prints "SUITE TEST ITERATIONS" for each of its windows, and `prepare` nothing.
+
+    A kernel that is not hardened gets no thunks.
+    """
+    cmdline = f"{without_stock_thunks(kernel)} {cmdline}".strip()
+    script = f"{prepare}\n{script}"
+
+    def run() -> list[list[str]]:
+        with counter(kernel, watch) as (plugin, out):
+            result = workload.run_workload(
+                kernel, script, files=files, cpu=cpu, cmdline=cmdline, plugin=plugin
+            )
+            return [result.output.splitlines(), out.read_text().splitlines()]
+
+    if cache:
+        programs = [Path(workload.__file__), files]
+        options = [script, cpu, cmdline, str(watch)]
+        tests, windows = cache.get([counted_inputs(kernel), programs, *options], run)
+    else:
+        tests, windows = run()
+    # The markers of a driver that `prepare` ran come first.
+    return pair_up(tests, windows[-len(tests) :] if prepare else windows)
+
+
+@contextmanager
+def counter(kernel: Kernel, watch: range = range(0)) -> Iterator[tuple[str, Path]]:
+    """Yield the argument of QEMU's -plugin, and the file that gets a line for each window."""
+    image = Image(kernel.vmlinux)
+    with tempfile.TemporaryDirectory(prefix="pibe-count-") as scratch:
+        plugin, out = Path(scratch, "counter.so"), Path(scratch, "counts")
+        plugin.write_bytes(workload.counter_plugin())
+        arguments = [
+            f"file={plugin}",
+            f"out={out}",
+            f"watch={watch.start:x}-{watch.stop:x}",
+            *(f"thunks={extent.start:x}-{extent.stop:x}" for extent in image.thunks),
+            *(f"switches={extent.start:x}-{extent.stop:x}" for extent in image.switches),
+        ]
+        yield ",".join(argument.replace(",", ",,") for argument in arguments), out
+
+
+def counted_inputs(kernel: Kernel) -> list[object]:
+    """Return what decides any counted run on this kernel, other than its workload."""
+    tools = {"qemu-system-x86_64": "qemu-system-x86", "busybox": "busybox-static"}
+    return [
+        *(kernel.image, kernel.cmdline),
+        *(Path(require(program, package)) for program, package in tools.items()),
+        *(Path(guest.__file__), Path(guest.__file__).with_name("guest_init.sh")),
+        *(Path(__file__), Path(__file__).with_name("image.py")),
+        *sorted(workload.SOURCES.glob("counter/*.[ch]")),
+    ]
+
+
+def pair_up(tests: Sequence[str], windows: Sequence[str]) -> Measurement:
+    """Match the driver's lines with the plugin's, which come in the same order."""
+    if not tests or len(tests) != len(windows):
+        raise PibeError(f"the driver ran {len(tests)} tests, but QEMU counted {len(windows)}")
+    measurement: Measurement = {}
+    for test, window in zip(tests, windows, strict=True):
+        suite, name, iterations = test.split()
+        measurement.setdefault(suite, {})[name] = parse_window(int(iterations), window)
+    return measurement
+
+
+def parse_window(iterations: int, window: str) -> Counts:
+    """Read one line of the plugin's."""
+    totals = json.loads(window)
+    events: list[Counter[int]] = [Counter(), Counter(), Counter()]
+    for address, *numbers in totals.pop("sites"):
+        for counter, number in zip(events, numbers, strict=True):
+            if number:
+                counter[address] += number
+    return Counts(iterations, **totals, thunks=events[0], bare=events[1], switches=events[2])

@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Cut windows from a guest with lbr.c, and put them into the forms that their readers take."""
+
+import struct
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pibe.lab import guest
+from pibe.lab.bench import workload
+from pibe.lab.kernels.workspace import Kernel
+
+SOURCES = Path(__file__).parent
+DEPTH = 32
+
+Records = NDArray[np.uint64]
+"""By window, then newest record first, then source and target."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    windows: dict[str, Records]
+    """By the event whose period ended them."""
+    guest: guest.Result
+
+
+def record(
+    kernel: Kernel,
+    script: str,
+    periods: Mapping[str, int],
+    *,
+    cpu: str = "max",
+    cmdline: str = "nokaslr",
+    qemu_args: Sequence[str] = (),
+    files: Mapping[str, Path | bytes] | None = None,
+) -> Recording:
+    """Run `script`, and cut windows while it runs `sampled COMMAND`.
+
+    The keys of `periods` are "branches" and "instructions". The kernel's modules are in /modules.
+    """
+    with tempfile.TemporaryDirectory(prefix="pibe-lbr-") as scratch:
+        plugin = Path(scratch, "lbr.so")
+        plugin.write_bytes(workload.compile_c("-shared", "-fPIC", SOURCES / "lbr.c"))
+        arguments = [f"file={plugin}", *(f"{e}={n}:{scratch}/{e}" for e, n in periods.items())]
+        result = guest.boot(
+            kernel.image,
+            script,
+            files={
+                **workload.guest_programs(),
+                "bin/sampled": workload.compile_c("-static", SOURCES / "sampled.c"),
+                "modules": kernel.modules,
+                **(files or {}),
+            },
+            cpu=cpu,
+            cmdline=cmdline,
+            qemu_args=qemu_args,
+            plugin=",".join(argument.replace(",", ",,") for argument in arguments),
+            reproducible=True,
+            timeout=900,
+        ).check()
+        return Recording({event: _read(Path(scratch, event)) for event in periods}, result)
+
+
+def _read(path: Path) -> Records:
+    return np.fromfile(path, "<u8").reshape(-1, DEPTH, 2)
+
+
+def as_text(windows: Records) -> Iterator[str]:
+    """Yield the lines that `perf script -F brstack` would print."""
+    for window in windows:
+        yield (
+            "".join(f" {source:#x}/{target:#x}/P/-/-/0/ " for source, target in window.tolist())
+            + "\n"
+        )
+
+
+def as_replay(windows: Records) -> bytes:
+    """Return what the pibe_replay module hands to the kernel's sampler."""
+    return b"".join(struct.pack("<Q", len(window)) + window.tobytes() for window in windows)
+
+
+def replay(
+    kernel: Kernel,
+    windows: Records,
+    *,
+    cpu: str = "max",
+    cmdline: str = "nokaslr",
+    qemu_args: Sequence[str] = (),
+) -> bytes:
+    """Return the sampler's file after it has counted `windows`, which are of the same machine."""
+    script = """
+        insmod /pibe_replay.ko
+        cd /sys/kernel/debug
+        echo 1 >pibe/sample
+        cat /windows >pibe_replay
+        echo 0 >pibe/sample
+        cat pibe/samples >/out/samples
+    """
+    files: dict[str, Path | bytes] = {
+        "pibe_replay.ko": kernel.modules / "pibe_replay.ko",
+        "windows": as_replay(windows),
+    }
+    result = guest.boot(
+        kernel.image, script, files=files, cpu=cpu, cmdline=cmdline, qemu_args=qemu_args
+    )
+    return result.check().files["samples"]

@@ -1,0 +1,185 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Run a shell script on a kernel under QEMU's emulator, and bring back what it wrote."""
+
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+
+from pibe.support.errors import PibeError
+from pibe.support.programs import require, run
+
+_INIT = Path(__file__).with_name("guest_init.sh")
+
+# The guest's clock follows its instruction count and its random numbers are seeded, so that
+# interrupts land on the same instructions in every run. Idle time is skipped.
+_REPRODUCIBLE = ("-icount", "shift=0,sleep=off", "-rtc", "base=2025-01-01,clock=vm", "-seed", "1")
+
+# Anchored, because healthy kernels print such lines as "RETBleed: WARNING: ...".
+_SPLAT = re.compile(
+    r"^(?:\[[^\]\n]*\] ?)*"
+    r"(?:WARNING:|BUG:|kernel BUG at|Oops|Kernel panic|UBSAN:|CFI failure|watchdog: BUG:"
+    r"|INFO: task .* blocked|rcu: INFO: .* stall).*",
+    re.MULTILINE,
+)
+
+
+def find_splats(console: str) -> list[str]:
+    """Return the first line of each warning, bug or oops in a kernel's log."""
+    return _SPLAT.findall(console)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a guest reported."""
+
+    console: str
+    """The kernel's log."""
+    output: str
+    """The script's standard output and error."""
+    status: int
+    """The script's exit status."""
+    files: dict[str, bytes]
+    """What the script left under /out, by relative path."""
+
+    @property
+    def splats(self) -> list[str]:
+        return find_splats(self.console)
+
+    def check(self) -> "Result":
+        """Return this result if the script succeeded on a kernel that did not complain."""
+        if self.splats:
+            raise GuestError(f"the kernel reported {self.splats[0]!r}", self.console, self.output)
+        if self.status:
+            raise GuestError(f"the script ended with status {self.status}", "", self.output)
+        return self
+
+
+class GuestError(PibeError):
+    """A guest crashed, hung or failed. Its logs are attached, and quoted in the message."""
+
+    def __init__(self, cause: str, console: str, output: str) -> None:
+        splat = _SPLAT.search(console)
+        excerpt = (
+            console[splat.start() :].splitlines()[:60] if splat else console.splitlines()[-20:]
+        )
+        super().__init__("\n".join([f"guest: {cause}", *output.splitlines()[-20:], *excerpt]))
+        self.console = console
+        self.output = output
+
+
+def boot(
+    image: Path,
+    script: str,
+    *,
+    files: Mapping[str, Path | bytes] | None = None,
+    cpu: str = "max",
+    cpus: int = 1,
+    memory: int = 512,
+    cmdline: str = "",
+    plugin: str | None = None,
+    qemu_args: Sequence[str] = (),
+    reproducible: bool = False,
+    one_thread: bool = False,
+    kvm: bool = False,
+    timeout: float = 300,
+) -> Result:
+    """Boot the bzImage `image` and run `script` as root under `sh -e`, starting in /.
+
+    `files` maps paths in the guest to content, or to files and directories of the host. The
+    guest has busybox, the usual file systems, debugfs and a loopback interface; guest_programs
+    has more. `memory` is in MiB, and holds `files` too. `plugin` is the argument of QEMU's
+    -plugin, and `qemu_args` are further options. A `reproducible` guest has one CPU.
+    With `kvm` the guest runs on the real CPU, and can have no plugin and not be reproducible.
+    With `one_thread` its emulated CPUs take turns.
+
+    Raises GuestError, with the logs so far, unless the guest reports within `timeout` seconds.
+    """
+    if not image.is_file():
+        raise PibeError(f"{image} does not exist; 'pibe demo' builds the kernels")
+    if reproducible and cpus != 1:
+        raise ValueError("a reproducible guest has one CPU")
+    if not reproducible:
+        # On a busy host the timer misses the deadline of this check, and the kernel panics.
+        cmdline = f"no_timer_check {cmdline}"
+
+    with tempfile.TemporaryDirectory(prefix="pibe-guest-") as scratch:
+        work = Path(scratch)
+        _pack_initramfs(work, {**(files or {}), "script": script.encode()})
+        command = [
+            # QEMU must not outlive this process, even if that is killed.
+            *(require("setpriv", "util-linux"), "--pdeathsig", "KILL"),
+            require("qemu-system-x86_64", "qemu-system-x86"),
+            *("-accel", "kvm" if kvm else "tcg,thread=single" if one_thread else "tcg"),
+            *("-nodefaults", "-no-user-config", "-display", "none", "-no-reboot"),
+            # Without ACPI the kernel learns of one CPU per socket.
+            *("-cpu", cpu, "-smp", f"{cpus},sockets={cpus}", "-m", str(memory)),
+            *("-kernel", str(image.resolve()), "-initrd", "initramfs"),
+            *("-append", f"console=ttyS0 panic=-1 {cmdline}"),
+            *("-serial", "file:console", "-serial", "file:output", "-serial", "file:report"),
+            *(_REPRODUCIBLE if reproducible else ()),
+            *(("-plugin", plugin) if plugin else ()),
+            *qemu_args,
+        ]
+        try:
+            run(command, cwd=work, timeout=timeout)
+        except subprocess.TimeoutExpired:
+            raise GuestError(f"no report after {timeout:g} seconds", *_read_logs(work)) from None
+        return _read_report(work)
+
+
+def _static_busybox() -> Path:
+    busybox = Path(require("busybox", "busybox-static"))
+    with busybox.open("rb") as file:
+        if any(ELFFile(file).iter_segments("PT_INTERP")):
+            raise PibeError(f"{busybox} needs shared libraries; install the package busybox-static")
+    return busybox
+
+
+def _pack_initramfs(work: Path, files: Mapping[str, Path | bytes]) -> None:
+    root = work / "root"
+    busybox = _static_busybox()
+    for name, source in {"init": _INIT.read_bytes(), "bin/busybox": busybox, **files}.items():
+        target = root / name.lstrip("/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(source, bytes):
+            target.write_bytes(source)
+            target.chmod(0o755)
+        elif source.is_dir():
+            shutil.copytree(source, target, dirs_exist_ok=True)
+        else:
+            shutil.copy(source, target)
+    paths = sorted(root.rglob("*"))
+    for path in paths:
+        # Even parsing another date would shift every later interrupt.
+        os.utime(path, (0, 0))
+    names = "".join(f"{path.relative_to(root)}\n" for path in paths)
+    cpio = [require("cpio", "cpio"), "--create", "--format=newc", "--owner=0:0", "--reproducible"]
+    run([*cpio, "-O", "../initramfs"], cwd=root, stdin=names)
+
+
+def _read_logs(work: Path) -> tuple[str, str]:
+    console, output = (work / "console", work / "output")
+    return console.read_text(errors="replace"), output.read_text(errors="replace")
+
+
+def _read_report(work: Path) -> Result:
+    console, output = _read_logs(work)
+    try:
+        # Unlike tarfile, which stops at the last member, zlib checks the length and the CRC.
+        archive = work / "report.tar"
+        archive.write_bytes(zlib.decompress((work / "report").read_bytes(), wbits=31))
+    except zlib.error:
+        raise GuestError("it stopped before it reported", console, output) from None
+    with tarfile.open(archive) as tar:
+        files = {member.name: file.read() for member in tar if (file := tar.extractfile(member))}
+    status = int(files.pop("status"))
+    return Result(console, output, status, {k.removeprefix("out/"): v for k, v in files.items()})

@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Where each optimised kernel's profile comes from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pibe.installer.layout import OVERLAY
+from pibe.lab.bench import timer_training, training
+from pibe.lab.bench.apps import training as apps_training
+from pibe.lab.bench.apps.programs import PROGRAMS
+from pibe.lab.bench.lbr import training as lbr_training
+from pibe.lab.bench.native import user_mode
+from pibe.lab.kernels import distortions
+from pibe.lab.kernels.definitions import (
+    APPS_PROFILE,
+    CROSS_TRAINED,
+    DEMO_PROFILE,
+    GENERAL_PROFILE,
+    NATIVE_PROFILE,
+)
+from pibe.lab.kernels.locks import Locks
+from pibe.lab.kernels.workspace import Kernel, Workspace
+from pibe.support.progress import Steps
+from pibe_kbuild.atomic import write_atomically, write_if_changed
+
+
+@dataclass(frozen=True)
+class Recipe:
+    kernel: str
+    train: Callable[[Kernel], bytes]
+    workload: Callable[[], str]
+    """Returns a hash of all that decides the profile, other than the kernel."""
+
+
+@dataclass(frozen=True)
+class Distortion:
+    original: str
+    distort: Callable[[bytes], bytes]
+
+
+def _counted(kernel: str) -> Recipe:
+    return Recipe(kernel, training.train, training.fingerprint)
+
+
+def _programs(names: Sequence[str]) -> Recipe:
+    return Recipe("profile", partial(apps_training.train, names), apps_training.fingerprint)
+
+
+# By their paths in the build directory. A Path is a file that ships with PIBE.
+PROFILES: dict[str, Recipe | Distortion | Path] = {
+    DEMO_PROFILE: _counted("profile"),
+    "debug.profile": _counted("debug-profile"),
+    APPS_PROFILE: _programs(list(PROGRAMS)),
+    **{f"{name}.profile": _programs([name]) for name in CROSS_TRAINED.values()},
+    GENERAL_PROFILE: OVERLAY / "scripts/pibe/profiles" / GENERAL_PROFILE,
+    "sampled.profile": Recipe("defended", lbr_training.train, lbr_training.fingerprint),
+    "timed.profile": Recipe("defended", timer_training.train, timer_training.fingerprint),
+    "misled.profile": Distortion(DEMO_PROFILE, distortions.mislead),
+    # A kernel holds the name of its profile, but not the directory.
+    f"reordered/{DEMO_PROFILE}": Distortion(DEMO_PROFILE, distortions.reorder),
+    # The workload is part of this kernel.
+    NATIVE_PROFILE: Recipe("um-profile", user_mode.train, lambda: ""),
+}
+
+
+class Profiles:
+    def __init__(self, workspace: Workspace, locks: Locks, steps: Steps, *, keep: bool) -> None:
+        """With `keep`, a trained profile that exists is never stale."""
+        self._workspace = workspace
+        self._locks = locks
+        self._steps = steps
+        self._keep = keep
+
+    def kernels_for(self, name: str) -> list[str]:
+        """Return the kernels that have to be current before `current()` is called."""
+        origin = PROFILES[name]
+        if isinstance(origin, Distortion):
+            return self.kernels_for(origin.original)
+        return [] if isinstance(origin, Path) or self._kept(name) else [origin.kernel]
+
+    def current(self, name: str) -> bytes:
+        """Return a profile, after training again if the kernel or the workload has changed."""
+        origin, path = PROFILES[name], self._workspace.root / name
+        if isinstance(origin, Path):
+            write_if_changed(path, origin.read_bytes())
+        elif isinstance(origin, Distortion):
+            path.parent.mkdir(exist_ok=True)
+            write_if_changed(path, origin.distort(self.current(origin.original)))
+        elif not self._kept(name):
+            with self._locks.exclusive(name):
+                self._train_if_stale(origin, path)
+        return path.read_bytes()
+
+    def _kept(self, name: str) -> bool:
+        return self._keep and (self._workspace.root / name).exists()
+
+    def _train_if_stale(self, recipe: Recipe, path: Path) -> None:
+        kernel = self._workspace.existing_kernel(recipe.kernel)
+        stamp = path.with_name(f".{path.name}.inputs")
+        inputs = f"{kernel.read_record().fingerprint} {recipe.workload()}".encode()
+        if not (path.exists() and stamp.exists() and stamp.read_bytes() == inputs):
+            with self._steps.step(f"Training on {kernel.name}"):
+                write_atomically(path, recipe.train(kernel))
+            write_atomically(stamp, inputs)

@@ -1,0 +1,138 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Where things are in the build directory."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pibe.lab.kernels.definitions import VARIANTS
+from pibe.lab.result_cache import ResultCache
+from pibe.support.errors import PibeError
+from pibe_kbuild.kconfig import parse_config
+
+
+@dataclass(frozen=True)
+class BuildRecord:
+    fingerprint: str = ""
+    """A hash of everything that went into the kernel."""
+    link_seconds: float | None = None
+    """How long vmlinux.o took, with objtool, unless make found it up to date."""
+    summary: str = ""
+    """The closing words of "make pibe-optimize"."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A finished kernel."""
+
+    directory: Path
+    variant: str = ""
+    """Its key in VARIANTS, if it is one."""
+
+    @property
+    def name(self) -> str:
+        return self.variant or self.directory.name
+
+    @property
+    def cmdline(self) -> str:
+        return VARIANTS[self.variant][1] if self.variant else ""
+
+    @property
+    def image(self) -> Path:
+        return self.directory / "bzImage"
+
+    @property
+    def vmlinux(self) -> Path:
+        return self.directory / "vmlinux"
+
+    @property
+    def config(self) -> Path:
+        return self.directory / "config"
+
+    @property
+    def modules(self) -> Path:
+        return self.directory / "modules"
+
+    @property
+    def log(self) -> Path:
+        return self.directory / "build.log"
+
+    @property
+    def profile(self) -> Path:
+        """A copy of the profile that it was optimised with."""
+        return self.directory / "profile"
+
+    @property
+    def plan(self) -> Path:
+        """The plugin's report on that optimisation."""
+        return self.directory / "plan"
+
+    @property
+    def decisions(self) -> Path:
+        """What became of each call, under the name by which "pibe explain" finds it."""
+        return self.directory / ".vmlinux.o.pibe-decisions"
+
+    @property
+    def check(self) -> Path:
+        """objtool's report on a hardened kernel."""
+        return self.directory / "check"
+
+    def has(self, option: str) -> bool:
+        """Return whether CONFIG_`option` is on."""
+        return parse_config(self.config.read_text()).get(f"CONFIG_{option}", "n") != "n"
+
+    def read_record(self) -> BuildRecord:
+        """A kernel that was put here by hand has an empty record."""
+        path = self.directory / "build.json"
+        return BuildRecord(**json.loads(path.read_text())) if path.exists() else BuildRecord()
+
+    def write_record(self, record: BuildRecord) -> None:
+        (self.directory / "build.json").write_text(json.dumps(asdict(record), indent=2) + "\n")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    linux: Path | None = None
+    """The tarball or tree to build from, unless it is to be the same as last time."""
+
+    @classmethod
+    def from_environment(cls) -> "Workspace":
+        linux = os.environ.get("PIBE_LINUX")
+        root = Path(os.environ.get("PIBE_BUILD") or "build").absolute()
+        return cls(root, Path(linux) if linux else None)
+
+    @property
+    def source(self) -> Path:
+        return self.root / "linux"
+
+    @property
+    def objects(self) -> Path:
+        return self.root / "obj"
+
+    @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
+    @property
+    def results(self) -> ResultCache:
+        return ResultCache(self.root / "results")
+
+    @property
+    def profile(self) -> Path:
+        return self.root / "demo.profile"
+
+    def kernel(self, name: str) -> Kernel:
+        if name in VARIANTS:
+            return Kernel(self.root / "kernels" / VARIANTS[name][0], variant=name)
+        return Kernel(self.root / "kernels" / name)
+
+    def existing_kernel(self, name: str) -> Kernel:
+        """Return a kernel as it is, whether or not it is current."""
+        kernel = self.kernel(name)
+        for path in (kernel.vmlinux, kernel.config):
+            if not path.is_file():
+                option = f"--kernel {name}".replace("--kernel um-", "--native --kernel ")
+                raise PibeError(f"{path} does not exist; 'pibe bench {option}' builds it")
+        return kernel
