@@ -17,14 +17,14 @@ stock-files := Makefile $(addprefix scripts/,checkpatch.pl const_structs.checkpa
 	$(addprefix Documentation/,conf.py docutils.conf images sphinx sphinx-static)
 
 find = $(sort $(shell find $(1) -type f -regextype egrep -regex '.*\.($(2))'))
-bench := tools/pibe/pibe/lab/bench
-bench-sources := $(wildcard tools/pibe/tests/data/*.c $(addprefix $(bench)/,*.[ch] apps/guest/*.c counter/*.[ch] driver/*.[ch] lbr/*.[ch] semantic/*.c timed/*.[ch]))
+lab := tools/pibe/pibe/lab
+bench-sources := $(wildcard tools/pibe/tests/data/*.c) $(call find,$(lab)/bench $(lab)/workloads,[ch])
 hooks := $(wildcard arch/x86/include/asm/pibe*.h)
 macro-lists := arch/x86/pibe/exemptions.h arch/x86/pibe/thunk_list.h arch/x86/pibe/sampler/landmarks.h
 shims := tools/pibe/pibe/cost/timer/kernel.h
-kernel-sources = Kconfig.pibe $(bench)/native/um/Kconfig \
+kernel-sources = Kconfig.pibe $(lab)/kernels/native/um/Kconfig \
 	$(filter-out $(bench-sources) $(hooks) $(macro-lists), \
-		$(call find,arch include kernel selftests scripts/pibe/objtool $(bench),[chS]))
+		$(call find,arch include kernel selftests scripts/pibe/objtool $(lab),[chS]))
 plugin := $(PIBE_BUILD)/obj/thunks/scripts/pibe/pibe.so
 plugin-sources := $(wildcard scripts/pibe/plugin/*.cpp)
 plugin-headers := $(wildcard scripts/pibe/plugin/*.h)
@@ -139,7 +139,7 @@ checkpatch: $(stock)
 
 clang-format:
 	nice clang-format-22 --dry-run --Werror $(plugin-sources) $(plugin-headers) $(bench-sources)
-	nice clang-format-22 --dry-run --Werror --style=LLVM $(wildcard tools/pibe/pibe/lab/kernels/*.cpp)
+	nice clang-format-22 --dry-run --Werror --style=LLVM $(wildcard $(lab)/kernels/*.cpp)
 
 shellcheck:
 	nice shellcheck $(shell-scripts)

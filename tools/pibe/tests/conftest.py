@@ -16,7 +16,7 @@ import xdist
 
 from entries import DEMO_KERNELS, ENTRIES
 from pibe.lab import guest
-from pibe.lab.kernels.builder import build
+from pibe.lab.building.builder import build
 from pibe.lab.kernels.definitions import KERNELS
 from pibe.lab.kernels.locks import Locks
 from pibe.lab.kernels.source import SOURCE_LOCK, Source

@@ -54,7 +54,7 @@ def python(*arguments):
 
 def run_entry(entry, report, *, build):
     """Return whether the entry passed, and a few words on how it went."""
-    if build and not python("pibe.lab.kernels", *ENTRIES[entry]):
+    if build and not python("pibe.kernels", *ENTRIES[entry]):
         return False, "a kernel did not build"
     report.unlink(missing_ok=True)
     passed = python("pytest", "-m", entry, f"--junit-xml={report}")

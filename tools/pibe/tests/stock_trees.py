@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pibe.installer import layout, table
 from pibe.lab import apt
-from pibe.lab.bench.native import sources as native_sources
+from pibe.lab.kernels.native import sources as native_sources
 from pibe.lab.kernels.source import DEBIAN_TARBALL
 from pibe.lab.kernels.workspace import Workspace
 from pibe.lab.result_cache import digest

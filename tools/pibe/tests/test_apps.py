@@ -13,15 +13,16 @@ from pathlib import Path
 import pytest
 
 from pibe.lab import guest_programs
-from pibe.lab.bench import training
-from pibe.lab.bench.apps import command, general, packages, report, session
-from pibe.lab.bench.apps.programs import PROGRAMS
+from pibe.lab.bench.apps import command, general, report
 from pibe.lab.bench.comparison import Outcome
 from pibe.lab.bench.counting import Counts, pair_up
 from pibe.lab.bench.figures import compare
-from pibe.lab.bench.workload import compile_c
+from pibe.lab.building.profiles import PROFILES
 from pibe.lab.kernels.definitions import GENERAL_PROFILE, KERNELS
-from pibe.lab.kernels.profiles import PROFILES
+from pibe.lab.workloads import training
+from pibe.lab.workloads.apps import packages, session
+from pibe.lab.workloads.apps.programs import PROGRAMS
+from pibe.lab.workloads.workload import compile_c
 from pibe.support.charts import write_chart
 from pibe.support.errors import PibeError
 from pibe_kbuild.profile import Edge, build_profile, format_profile, parse_profile

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from pibe.lab.bench.apps import session
-from pibe.lab.bench.apps.programs import PROGRAMS
+from pibe.lab.workloads.apps import session
+from pibe.lab.workloads.apps.programs import PROGRAMS
 from pibe.support.programs import run
 
 

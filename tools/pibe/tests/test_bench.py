@@ -10,10 +10,11 @@ from xml.etree import ElementTree
 import pytest
 
 from pibe import cli
-from pibe.lab.bench import comparison, training
+from pibe.lab.bench import comparison
 from pibe.lab.bench.counting import count
 from pibe.lab.bench.figures import compare
 from pibe.lab.bench.image import Image
+from pibe.lab.workloads import training
 
 # No stock return thunk; Retbleed's and SRSO's; SRSO's alias; ITS's.
 CPUS = ("max", "EPYC-Rome", "EPYC-Milan", "Skylake-Client")

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import test_selftests
-from pibe.lab.bench import workload
+from pibe.lab.workloads import workload
 from pibe.support.programs import require
 from pibe.support.programs import run as run_program
 from test_matrix import TIMEOUT

@@ -28,7 +28,7 @@ class Full:
         monkeypatch.setattr(run_entries, "python", self._python)
 
     def _python(self, module, *arguments):
-        if module == "pibe.lab.kernels":
+        if module == "pibe.kernels":
             return not any(f"build {name}" in self.faults for name in arguments)
         _, entry, report = arguments
         if f"stop {entry}" in self.faults:

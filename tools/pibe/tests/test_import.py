@@ -18,7 +18,7 @@ from xopen import xopen
 import tiny_kernel
 from pibe.cli import main
 from pibe.image.binary import Binary
-from pibe.lab.bench.lbr import perf_file
+from pibe.lab.workloads.lbr import perf_file
 from pibe.sampling import brstack as brstack_module
 from pibe.sampling import kernel_samples, perf_build_ids, perf_text
 from pibe.sampling.streams import MAX_LINE

@@ -10,9 +10,10 @@ import pytest
 import ktap
 import test_selftests
 from pibe.lab import guest_programs
-from pibe.lab.bench import semantic, workload
+from pibe.lab.bench import semantic
 from pibe.lab.bench.counting import count
 from pibe.lab.bench.figures import compare
+from pibe.lab.workloads import workload
 from pibe.support.programs import require
 from pibe_kbuild.fit import check_fit
 from pibe_kbuild.profile import parse_profile

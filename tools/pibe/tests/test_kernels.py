@@ -16,13 +16,14 @@ from types import SimpleNamespace
 import pytest
 
 from pibe.install import install
-from pibe.lab.bench.native import sources as native_sources
-from pibe.lab.kernels import builder, llvm_pgo, origin, source
+from pibe.lab.building import builder
+from pibe.lab.building.profiles import PROFILES, Recipe
+from pibe.lab.kernels import llvm_pgo, origin, source
 from pibe.lab.kernels.definitions import GENERAL_PROFILE, KERNELS
 from pibe.lab.kernels.jobs import Jobs
 from pibe.lab.kernels.kbuild import Kbuild, dropped_options
 from pibe.lab.kernels.locks import Locks
-from pibe.lab.kernels.profiles import PROFILES, Recipe
+from pibe.lab.kernels.native import sources as native_sources
 from pibe.lab.kernels.workspace import Workspace
 from pibe.support.errors import PibeError
 from pibe.support.progress import Steps

@@ -12,8 +12,8 @@ import pytest
 import ktap
 import test_sampler
 import test_selftests
-from pibe.lab.bench import workload
 from pibe.lab.kernels.definitions import KERNELS
+from pibe.lab.workloads import workload
 from test_bench import bare_places, count_briefly, every_test
 from test_selftests import KUNIT, LIVE_TEXT, MACHINES, PIBE, as_text, parse_status, stock_thunk
 from test_switches import LIVE_SWITCHES, switched_sites, symbols

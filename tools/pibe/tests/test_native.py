@@ -16,8 +16,10 @@ from pibe import cli
 from pibe.installer import table
 from pibe.lab.bench import comparison
 from pibe.lab.bench.figures import OperationFigures
-from pibe.lab.bench.native import command, model, overheads, sources, user_mode
+from pibe.lab.bench.native import command, model, overheads
+from pibe.lab.kernels.native import sources
 from pibe.lab.kernels.workspace import Workspace
+from pibe.lab.workloads import user_mode
 from pibe.support.errors import PibeError
 from test_install import assert_refused, edit, snapshot, touched_by
 

@@ -13,7 +13,7 @@ import pytest
 from pibe import collector
 from pibe.image.binary import Binary
 from pibe.lab import guest_programs
-from pibe.lab.bench.workload import compile_c
+from pibe.lab.workloads.workload import compile_c
 from pibe.sampling import brstack, perf_build_ids
 from pibe.sampling.options import PERF_RECORD
 from pibe.sampling.perf_text import KERNEL_FILE

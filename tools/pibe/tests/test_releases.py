@@ -13,7 +13,7 @@ from pibe.installer import layout
 from pibe.installer.manifest import Manifest
 from pibe.installer.plan import plan_install
 from pibe.installer.tokens import parse
-from pibe.lab.bench.native import sources as native_sources
+from pibe.lab.kernels.native import sources as native_sources
 from pibe.support.errors import PibeError
 from pibe_kbuild.atomic import write_atomically
 from stock_trees import TABLE, linked_copy

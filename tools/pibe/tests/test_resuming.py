@@ -10,10 +10,11 @@ from types import SimpleNamespace
 import pytest
 
 from pibe.lab import result_cache
-from pibe.lab.bench import counting, workload
+from pibe.lab.bench import counting
 from pibe.lab.bench.rounds import time_in_turn
 from pibe.lab.kernels.workspace import Kernel
 from pibe.lab.result_cache import ResultCache
+from pibe.lab.workloads import workload
 from pibe.support.progress import Steps
 
 

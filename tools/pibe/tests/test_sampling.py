@@ -9,11 +9,12 @@ import pytest
 
 from pibe.cli import main
 from pibe.image.binary import Binary
-from pibe.lab.bench import training as counted_training
-from pibe.lab.bench import workload
 from pibe.lab.bench.counting import count
 from pibe.lab.bench.figures import compare
-from pibe.lab.bench.lbr import accuracy, perf_file, training, windows
+from pibe.lab.bench.lbr import accuracy
+from pibe.lab.workloads import training as counted_training
+from pibe.lab.workloads import workload
+from pibe.lab.workloads.lbr import perf_file, training, windows
 from pibe_kbuild.profile import overlap, parse_profile
 
 DIVISOR = 8

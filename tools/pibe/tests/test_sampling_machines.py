@@ -17,8 +17,8 @@ from pibe.collector.build import compile_collector
 from pibe.image import patches
 from pibe.image.binary import Binary
 from pibe.lab import guest
-from pibe.lab.bench.lbr import perf_file, windows
-from pibe.lab.bench.workload import compile_c
+from pibe.lab.workloads.lbr import perf_file, windows
+from pibe.lab.workloads.workload import compile_c
 from pibe.sampling import perf_data, perf_text
 from pibe.sampling.sources import resolve_file, resolve_samples
 from pibe.support.programs import require, run

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import pytest
 
-from pibe.lab.bench import workload
 from pibe.lab.bench.counting import count
 from pibe.lab.bench.image import Image
+from pibe.lab.workloads import workload
 from pibe_kbuild.profile import read_profile
 from test_selftests import MACHINES, PIBE, parse_status
 from test_switches import symbols

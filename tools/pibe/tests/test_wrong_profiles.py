@@ -8,8 +8,8 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 import test_selftests
-from pibe.lab.bench import workload
-from pibe.lab.kernels.distortions import mislead, reorder
+from pibe.lab.building.distortions import mislead, reorder
+from pibe.lab.workloads import workload
 from pibe_kbuild.profile import MAX_COUNT, Edge, build_profile, format_profile, parse_profile
 from test_bench import count_briefly
 from test_matrix import EVERY_SUITE

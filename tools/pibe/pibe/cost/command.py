@@ -68,8 +68,8 @@ def _attribute(
 ) -> Attribution:
     # These are slow to import, and nothing else needs them.
     from pibe.lab.bench.timed.kvm import why_no_kvm
+    from pibe.lab.building.builder import obtain
     from pibe.lab.cost import guests
-    from pibe.lab.kernels.builder import obtain
     from pibe.lab.kernels.workspace import Workspace
 
     name, workspace = args.kernel or _DEFAULT_KERNEL, Workspace.from_environment()

@@ -25,7 +25,7 @@ def check_status(status: str) -> None:
 def run(args: argparse.Namespace) -> int:
     from pibe.lab import bench, guest
     from pibe.lab.bench import comparison, report
-    from pibe.lab.kernels.builder import build
+    from pibe.lab.building.builder import build
     from pibe.lab.kernels.workspace import Workspace
     from pibe.support.progress import Steps
 

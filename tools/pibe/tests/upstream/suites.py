@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from elftools.elf.elffile import ELFFile
 
 from pibe.lab import guest_programs
-from pibe.lab.bench import workload
+from pibe.lab.workloads import workload
 from upstream.runner import Suite
 
 INSTALL_MODULES = "mkdir -p /lib/modules; cp -r /modules /lib/modules/$(uname -r); depmod"

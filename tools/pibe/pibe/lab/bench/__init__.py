@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
 def _run_counted(args: argparse.Namespace) -> int:
     from pibe.lab.bench import comparison, report
     from pibe.lab.bench.presentation import present
-    from pibe.lab.kernels.builder import obtain
+    from pibe.lab.building.builder import obtain
     from pibe.lab.kernels.workspace import Workspace
     from pibe.support.progress import Steps
 

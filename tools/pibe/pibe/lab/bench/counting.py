@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pibe.lab import guest
-from pibe.lab.bench import workload
 from pibe.lab.bench.image import Image
 from pibe.lab.kernels.workspace import Kernel
 from pibe.lab.result_cache import ResultCache
+from pibe.lab.workloads import workload
 from pibe.support.errors import PibeError
 from pibe.support.programs import require
+
+_COUNTER = Path(__file__).with_name("counter")
 
 
 @dataclass(frozen=True)
@@ -106,13 +108,17 @@ def count_script(
     return pair_up(tests, windows[-len(tests) :] if prepare else windows)
 
 
+def counter_plugin() -> bytes:
+    return workload.compile_c("-shared", "-fPIC", *sorted(_COUNTER.glob("*.c")))
+
+
 @contextmanager
 def counter(kernel: Kernel, watch: range = range(0)) -> Iterator[tuple[str, Path]]:
     """Yield the argument of QEMU's -plugin, and the file that gets a line for each window."""
     image = Image(kernel.vmlinux)
     with tempfile.TemporaryDirectory(prefix="pibe-count-") as scratch:
         plugin, out = Path(scratch, "counter.so"), Path(scratch, "counts")
-        plugin.write_bytes(workload.counter_plugin())
+        plugin.write_bytes(counter_plugin())
         arguments = [
             f"file={plugin}",
             f"out={out}",
@@ -131,7 +137,8 @@ def counted_inputs(kernel: Kernel) -> list[object]:
         *(Path(require(program, package)) for program, package in tools.items()),
         *(Path(guest.__file__), Path(guest.__file__).with_name("guest_init.sh")),
         *(Path(__file__), Path(__file__).with_name("image.py")),
-        *sorted(workload.SOURCES.glob("counter/*.[ch]")),
+        *sorted(_COUNTER.glob("*.[ch]")),
+        *sorted(workload.SOURCES.glob("*.h")),
     ]
 
 

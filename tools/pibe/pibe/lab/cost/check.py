@@ -12,10 +12,10 @@ from pibe.cost import estimate
 from pibe.cost.command import measure_prices
 from pibe.cost.mitigations import Mitigations
 from pibe.cost.prices import Prices
-from pibe.lab.bench import native
-from pibe.lab.bench.native.user_mode import MIX
+from pibe.lab.kernels import native
 from pibe.lab.kernels.definitions import NATIVE_PROFILE
 from pibe.lab.kernels.workspace import Workspace
+from pibe.lab.workloads.user_mode import MIX
 from pibe.profiles.inputs import read_input
 from pibe.support.errors import PibeError
 from pibe.support.progress import Steps

@@ -9,12 +9,13 @@ from statistics import geometric_mean
 from pibe.cost.attribution import Added
 from pibe.cost.mitigations import SYSFS, Mitigations
 from pibe.lab import guest
-from pibe.lab.bench import counting, workload
+from pibe.lab.bench import counting
 from pibe.lab.bench.intervals import paired_overhead
 from pibe.lab.bench.rounds import Timings, time_in_turn
 from pibe.lab.bench.timed import kvm, stopwatch
 from pibe.lab.kernels.workspace import Kernel
 from pibe.lab.result_cache import ResultCache
+from pibe.lab.workloads import workload
 from pibe.support.host_cpu import cpu_fields
 from pibe.support.progress import Steps
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from pibe.install import install
 from pibe.installer.layout import HOOKS, OVERLAY, overlay_files, overlay_for
 from pibe.installer.plan import plan_install
-from pibe.lab.bench.native import sources as native_sources
 from pibe.lab.kernels import origin
 from pibe.lab.kernels.definitions import TEST_MODULE, Definition
 from pibe.lab.kernels.locks import Locks
+from pibe.lab.kernels.native import sources as native_sources
 from pibe.lab.kernels.workspace import Workspace
 from pibe.support.errors import PibeError
 from pibe.support.progress import Steps

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from pibe.lab.bench import comparison
-from pibe.lab.bench.apps import report, session
-from pibe.lab.bench.apps.programs import PROGRAMS
+from pibe.lab.bench.apps import report
 from pibe.lab.bench.counting import Measurement, count_script
 from pibe.lab.bench.presentation import present
-from pibe.lab.kernels.builder import obtain
+from pibe.lab.building.builder import obtain
 from pibe.lab.kernels.definitions import CROSS_TRAINED
 from pibe.lab.kernels.workspace import Kernel, Workspace
 from pibe.lab.result_cache import ResultCache
+from pibe.lab.workloads.apps import session
+from pibe.lab.workloads.apps.programs import PROGRAMS
 from pibe.support.progress import Steps
 
 # Here the usual names mean the kernels that were trained on the programs.

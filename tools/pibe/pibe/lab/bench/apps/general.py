@@ -8,10 +8,10 @@ import argparse
 import sys
 from dataclasses import dataclass
 
-from pibe.lab.bench import training, workload
-from pibe.lab.bench.apps import packages, session
-from pibe.lab.kernels.builder import obtain
+from pibe.lab.building.builder import obtain
 from pibe.lab.kernels.workspace import Kernel, Workspace
+from pibe.lab.workloads import training, workload
+from pibe.lab.workloads.apps import packages, session
 from pibe.profiles import output
 from pibe.support.progress import Steps
 from pibe_kbuild.dispatch import run_command

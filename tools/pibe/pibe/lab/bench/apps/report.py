@@ -7,11 +7,11 @@ from statistics import fmean, geometric_mean
 
 from rich.table import Table
 
-from pibe.lab.bench.apps.programs import PROGRAMS
 from pibe.lab.bench.comparison import Outcome
 from pibe.lab.bench.figures import SuiteFigures
 from pibe.lab.bench.report import METHOD, site_tables, sites_as_json
 from pibe.lab.kernels.definitions import CROSS_TRAINED
+from pibe.lab.workloads.apps.programs import PROGRAMS
 from pibe.support.charts import Bar, Panel
 from pibe.support.tables import new_table, number_column, show
 

@@ -17,8 +17,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../../workloads/qemu_plugin.h"
 #include "decode.h"
-#include "qemu_plugin.h"
 
 enum region { REGION_PLAIN, REGION_THUNK, REGION_SWITCH };
 

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "../marker.h"
+#include "../../workloads/marker.h"
 
 static bool is_prefix(uint8_t byte)
 {

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0
-"""No emulator has branch records, so these are cut from the branches that a guest executes."""
+"""Measure how accurate profiles from branch records are, and how long importing them takes."""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pibe.image.binary import Binary
-from pibe.lab.bench.lbr import perf_file, training, windows
 from pibe.lab.kernels.workspace import Kernel
+from pibe.lab.workloads.lbr import perf_file, training, windows
 from pibe.support.programs import require, run
 
 _SUITES = ("lmbench-unseen", "held-out")

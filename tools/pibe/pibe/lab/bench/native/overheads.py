@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from pibe.lab.bench.intervals import Interval, paired_overhead
-from pibe.lab.bench.native.user_mode import MIX
 from pibe.lab.bench.rounds import Timings
+from pibe.lab.workloads.user_mode import MIX
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pibe.lab.bench.intervals import Interval
 from pibe.lab.bench.native.model import Prices
 from pibe.lab.bench.native.overheads import Overheads
-from pibe.lab.bench.native.user_mode import MIX
 from pibe.lab.bench.rounds import Timings
+from pibe.lab.workloads.user_mode import MIX
 from pibe.support.charts import Panel
 from pibe.support.tables import new_table, number_column, show
 

@@ -9,7 +9,7 @@ from pibe.lab.bench.native import overheads
 from pibe.lab.bench.native.command import time_kernels
 from pibe.lab.bench.paper import report, sections
 from pibe.lab.bench.presentation import present
-from pibe.lab.kernels.builder import obtain
+from pibe.lab.building.builder import obtain
 from pibe.lab.kernels.workspace import Workspace
 from pibe.support.progress import Steps
 

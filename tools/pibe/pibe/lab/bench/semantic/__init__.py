@@ -3,10 +3,10 @@
 
 from pathlib import Path
 
-from pibe.lab.bench import workload
 from pibe.lab.bench.counting import Counts, count_script
 from pibe.lab.bench.image import Image
 from pibe.lab.kernels.workspace import Kernel
+from pibe.lab.workloads import workload
 
 _SUITE = "lmbench"
 # Compare, branch, six guards and the jump.

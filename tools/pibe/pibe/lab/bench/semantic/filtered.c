@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "../marker.h"
+#include "../../workloads/marker.h"
 
 #define CALLS 2000
 

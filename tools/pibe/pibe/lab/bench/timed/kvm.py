@@ -6,13 +6,14 @@ import os
 from pathlib import Path
 
 from pibe.lab import guest
-from pibe.lab.bench import DEFAULT_KERNELS, comparison, workload
+from pibe.lab.bench import DEFAULT_KERNELS, comparison
 from pibe.lab.bench.counting import without_stock_thunks
 from pibe.lab.bench.intervals import paired_overhead
 from pibe.lab.bench.rounds import Timings, time_in_turn
 from pibe.lab.bench.timed import report, stopwatch
-from pibe.lab.kernels.builder import obtain
+from pibe.lab.building.builder import obtain
 from pibe.lab.kernels.workspace import Kernel, Workspace
+from pibe.lab.workloads import workload
 from pibe.support.errors import PibeError
 from pibe.support.host_cpu import cpu_fields, describe_cpu
 from pibe.support.progress import Steps

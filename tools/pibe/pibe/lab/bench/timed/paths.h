@@ -3,7 +3,7 @@
 #ifndef PIBE_BENCH_PATHS_H
 #define PIBE_BENCH_PATHS_H
 
-#include "../driver/driver.h"
+#include "../../workloads/driver/driver.h"
 
 #undef FILE_PATH
 #undef HELLO_PATH

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from pibe.lab.bench.rounds import Timings
-from pibe.lab.bench.workload import SOURCES, compile_c, guest_programs
+from pibe.lab.workloads.workload import SOURCES, compile_c, guest_programs
 
 MEAN = "geometric mean"
 COMMAND = "./stopwatch"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Compile the driver and the counter, and run the driver's suites in a reproducible guest."""
+"""Compile the driver, and run its suites in a reproducible guest."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -25,10 +25,6 @@ def compile_c(*arguments: str | Path) -> bytes:
         flags = ("-std=gnu23", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra")
         run([require("clang", "clang-22"), *flags, *arguments, "-o", output])
         return output.read_bytes()
-
-
-def counter_plugin() -> bytes:
-    return compile_c("-shared", "-fPIC", *sorted(SOURCES.glob("counter/*.c")))
 
 
 def guest_programs() -> dict[str, bytes]:

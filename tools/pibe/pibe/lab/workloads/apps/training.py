@@ -3,11 +3,11 @@
 
 from collections.abc import Sequence
 
-from pibe.lab.bench import training, workload
-from pibe.lab.bench.apps import session
-from pibe.lab.bench.apps.programs import PROGRAMS
 from pibe.lab.kernels.workspace import Kernel, Workspace
 from pibe.lab.result_cache import digest
+from pibe.lab.workloads import training, workload
+from pibe.lab.workloads.apps import session
+from pibe.lab.workloads.apps.programs import PROGRAMS
 
 # So that starting the programs weighs less.
 _SCALE = 3

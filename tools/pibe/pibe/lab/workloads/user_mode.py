@@ -7,7 +7,6 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from pibe.lab.bench.rounds import Timings
 from pibe.lab.kernels.workspace import Kernel
 from pibe.support.errors import PibeError
 from pibe.support.programs import require, run
@@ -35,7 +34,7 @@ def _boot(kernel: Kernel) -> str:
             raise PibeError(f"{kernel.name} did not halt in {_TIMEOUT_SECONDS} seconds") from None
 
 
-def parse_timings(output: str) -> Timings:
+def parse_timings(output: str) -> dict[str, float]:
     timings = {name: int(ticks) / int(count) for name, ticks, count in _RESULT.findall(output)}
     # The mix is printed last.
     if MIX not in timings:
@@ -43,7 +42,7 @@ def parse_timings(output: str) -> Timings:
     return timings
 
 
-def time_operations(kernel: Kernel) -> Timings:
+def time_operations(kernel: Kernel) -> dict[str, float]:
     """In ticks of the time-stamp counter."""
     output = _boot(kernel)
     if "pibe_defence=" in kernel.cmdline and "\ndefence: chosen\n" not in output:

@@ -5,8 +5,8 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pibe.lab.bench import workload
 from pibe.lab.kernels.workspace import Kernel
+from pibe.lab.workloads import workload
 from pibe.profiles.merger import Merger
 from pibe_kbuild.profile import format_profile
 

@@ -7,12 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from pibe.installer.layout import OVERLAY
-from pibe.lab.bench import timer_training, training
-from pibe.lab.bench.apps import training as apps_training
-from pibe.lab.bench.apps.programs import PROGRAMS
-from pibe.lab.bench.lbr import training as lbr_training
-from pibe.lab.bench.native import user_mode
-from pibe.lab.kernels import distortions
+from pibe.lab.building import distortions
 from pibe.lab.kernels.definitions import (
     APPS_PROFILE,
     CROSS_TRAINED,
@@ -22,6 +17,10 @@ from pibe.lab.kernels.definitions import (
 )
 from pibe.lab.kernels.locks import Locks
 from pibe.lab.kernels.workspace import Kernel, Workspace
+from pibe.lab.workloads import timer_training, training, user_mode
+from pibe.lab.workloads.apps import training as apps_training
+from pibe.lab.workloads.apps.programs import PROGRAMS
+from pibe.lab.workloads.lbr import training as lbr_training
 from pibe.support.progress import Steps
 from pibe_kbuild.atomic import write_atomically, write_if_changed
 

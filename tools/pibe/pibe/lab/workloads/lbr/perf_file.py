@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pibe.image.binary import Binary
-from pibe.lab.bench.lbr.windows import Records
+from pibe.lab.workloads.lbr.windows import Records
 from pibe.sampling.perf_data import MAGIC
 from pibe.sampling.perf_text import KERNEL_FILE
 

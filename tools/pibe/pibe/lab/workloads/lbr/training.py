@@ -5,9 +5,9 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pibe.lab.bench import training, workload
-from pibe.lab.bench.lbr import windows
 from pibe.lab.kernels.workspace import Kernel
+from pibe.lab.workloads import training, workload
+from pibe.lab.workloads.lbr import windows
 from pibe.sampling import perf_text, sources
 from pibe_kbuild.profile import Profile, format_profile
 

@@ -16,7 +16,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "../counter/qemu_plugin.h"
+#include "../qemu_plugin.h"
 #include "lbr.h"
 
 #define DEPTH 32

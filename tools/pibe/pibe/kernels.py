@@ -4,7 +4,7 @@
 import argparse
 import sys
 
-from pibe.lab.kernels.builder import build
+from pibe.lab.building.builder import build
 from pibe.lab.kernels.definitions import KERNELS
 from pibe.lab.kernels.workspace import Workspace
 from pibe.support.interruption import interruptible

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from pibe.lab.bench.apps import packages
-from pibe.lab.bench.apps.programs import PROGRAMS, Program, Test
-from pibe.lab.bench.workload import compile_c
 from pibe.lab.guest_programs import Files, libraries
+from pibe.lab.workloads.apps import packages
+from pibe.lab.workloads.apps.programs import PROGRAMS, Program, Test
+from pibe.lab.workloads.workload import compile_c
 
 SET_PATH = "export PATH=$PATH:/usr/bin:/usr/sbin"
 # In the guest, whose init and whose script are spared. Idle servers would still set timers.

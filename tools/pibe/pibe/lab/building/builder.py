@@ -8,12 +8,12 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
+from pibe.lab.building.profiles import Profiles
 from pibe.lab.kernels import llvm_pgo
 from pibe.lab.kernels.definitions import KERNELS, VARIANTS, Definition, Tree
 from pibe.lab.kernels.jobs import Jobs
 from pibe.lab.kernels.kbuild import Kbuild, compiler_version, optimizer_settings
 from pibe.lab.kernels.locks import Locks
-from pibe.lab.kernels.profiles import Profiles
 from pibe.lab.kernels.source import Source
 from pibe.lab.kernels.workspace import Kernel, Workspace
 from pibe.support.errors import PibeError

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pibe.collector import build
 from pibe.lab import guest
-from pibe.lab.bench import training, workload
 from pibe.lab.kernels.workspace import Kernel
+from pibe.lab.workloads import training, workload
 from pibe.sampling.sources import resolve_samples
 from pibe_kbuild.profile import format_profile
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pibe.lab import guest
-from pibe.lab.bench import workload
 from pibe.lab.kernels.workspace import Kernel
+from pibe.lab.workloads import workload
 
 SOURCES = Path(__file__).parent
 DEPTH = 32
