@@ -86,7 +86,7 @@ $(full-targets): test-%: setup-full
 	@$(bin)/python tools/pibe/tests/run_entries.py $*
 
 releases: setup
-	nice $(bin)/python tools/pibe/tests/stock_trees.py
+	nice $(bin)/python tools/pibe/tests/support/stock_trees.py
 
 lit: setup
 	$(bin)/lit -sv scripts/pibe/plugin/test --param build=$(PIBE_BUILD)/lit \

@@ -23,6 +23,9 @@ from pibe.lab.kernels.source import SOURCE_LOCK, Source
 from pibe.lab.kernels.workspace import Workspace
 from pibe.support.progress import Steps
 
+# Without this, an assertion that fails in a helper would not show the values that it compared.
+pytest.register_assert_rewrite("support")
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "kernel: needs a built kernel")

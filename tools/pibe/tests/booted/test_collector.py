@@ -15,13 +15,17 @@ from pibe.lab.bench.counting import count
 from pibe.lab.bench.figures import compare
 from pibe.sampling.sources import resolve_samples
 from pibe.support.errors import PibeError
-from test_sampler import address_of, build_id, window
+from support.kernel_files import address_of, build_id
+from support.samples import (
+    ATTEMPT,
+    LINE,
+    READS,
+    assert_reads_of_zero,
+    assert_well_formed,
+    header,
+    window,
+)
 
-LOCATION = r"(\[unknown\]|\w+:[\w.]+(#\d+)?\+0x[0-9a-f]{1,6}/0x[0-9a-f]{1,6})"
-LINE = re.compile(rf"[1-9]\d*\t(branch|range|leaf|frame)\t{LOCATION}\t{LOCATION}")
-# Large reads: for a second after boot, the timer only goes as fast as the tick.
-READS = "dd if=/dev/zero of=/dev/null bs=4k count=20000 2>/dev/null"
-ATTEMPT = 'attempt() { name=$1; shift; "$@" 2>/out/$name || echo "status $?" >>/out/$name; }'
 # Calibrating the APIC timer takes the emulator longer than these tests do.
 QUICK_BOOT = "noapictimer"
 
@@ -41,24 +45,6 @@ def collect(boot, collector):
         return {name: content.decode() for name, content in result.check().files.items()}
 
     return run
-
-
-def header(samples, key):
-    return re.search(rf"^# {key} (.*)", samples, re.MULTILINE)[1]
-
-
-def assert_well_formed(samples, kernel):
-    assert all(LINE.fullmatch(line) for line in samples.splitlines() if not line.startswith("#"))
-    assert header(samples, "object vmlinux") == build_id(kernel.vmlinux)
-
-
-def assert_reads_of_zero(samples, kernel):
-    """The boot had KASLR."""
-    assert_well_formed(samples, kernel)
-    profile = resolve_samples(samples.splitlines(), "samples", kernel.vmlinux, [])
-    assert profile.sources == {"timer"}
-    indirect = {(e.caller, e.callee) for e in profile.counts if e.kind == "indirect"}
-    assert ("fs/read_write.c:vfs_read", "drivers/char/mem.c:read_zero") in indirect
 
 
 def test_program_is_static(collector):

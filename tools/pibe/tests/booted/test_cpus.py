@@ -10,31 +10,15 @@ from functools import cache, partial
 
 import pytest
 
-import ktap
-import test_selftests
-from described_cpu import CPUS, ArchCap, Cpu, SpecCtrl, observe
-from test_selftests import PIBE, parse_status, stock_thunk
-
-run = test_selftests.run
+from support import ktap
+from support.described_cpu import CPUS, ArchCap, Cpu, SpecCtrl, observe
+from support.intel_cpus import EIBRS_ALONE, ITS, LEGACY_IBRS, RRSBA_CONTROLLED, RRSBA_UNCONTROLLED
+from support.selftests import PIBE, parse_status, stock_thunk
 
 IBRS, RRSBA_DIS_S, BHI_DIS_S = SpecCtrl.IBRS, SpecCtrl.RRSBA_DIS_S, SpecCtrl.BHI_DIS_S
 NOTHING = SpecCtrl(0)
 
 
-def intel(model, arch_capabilities, *controls):
-    # A guest is presumed to have BHI and ITS, whatever its model.
-    features = ("spec_ctrl", "stibp", "arch_capabilities", *controls)
-    return Cpu(f"Skylake-Client,model={model},-hypervisor", features, arch_capabilities)
-
-
-EIBRS = ArchCap.IBRS_ALL | ArchCap.RDCL_NO | ArchCap.MDS_NO
-SKYLAKE, ICE_LAKE, SAPPHIRE_RAPIDS = 94, 106, 143
-
-LEGACY_IBRS = intel(SKYLAKE, ArchCap.RSBA)
-EIBRS_ALONE = intel(ICE_LAKE, EIBRS | ArchCap.ITS_NO)
-RRSBA_CONTROLLED = intel(SAPPHIRE_RAPIDS, EIBRS | ArchCap.RRSBA, "rrsba_ctrl", "bhi_ctrl")
-RRSBA_UNCONTROLLED = intel(SAPPHIRE_RAPIDS, EIBRS | ArchCap.RRSBA)
-ITS = intel(ICE_LAKE, EIBRS)
 AUTOIBRS = Cpu(
     "EPYC-Milan,model=17,xlevel=0x80000021",
     ("amd_ibpb", "amd_ibrs", "amd_stibp", "autoibrs", "ibpb_brtype"),

@@ -5,16 +5,14 @@ import re
 
 import pytest
 
-import test_selftests
 from pibe.lab.workloads import workload
 from pibe.support.programs import require
 from pibe.support.programs import run as run_program
-from test_matrix import TIMEOUT
-from test_selftests import PIBE, as_text, parse_edges
-from test_switches import symbols
+from support.guest_scripts import TIMEOUT
+from support.kernel_files import symbols
+from support.selftests import PIBE, as_text, parse_edges
 
 pytestmark = pytest.mark.debug
-run = test_selftests.run
 
 NMIS = 500
 

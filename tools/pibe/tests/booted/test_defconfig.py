@@ -7,17 +7,15 @@ import sys
 
 import pytest
 
-import ktap
-import test_selftests
 from pibe.lab.bench.counting import WITHOUT_STOCK_THUNKS
 from pibe.support.programs import run as run_program
 from pibe_kbuild.kconfig import parse_config
-from test_bench import bare_places, count_briefly
-from test_matrix import VULNERABILITIES
-from test_selftests import MACHINES, as_text
+from support import ktap
+from support.counting import bare_places, count_briefly
+from support.guest_scripts import VULNERABILITIES
+from support.selftests import MACHINES, as_text
 
 pytestmark = pytest.mark.defconfig
-run = test_selftests.run
 
 BASELINE, OPTIMISED = "defconfig-baseline", "defconfig-pibe"
 

@@ -10,8 +10,8 @@ from functools import cache
 
 import pytest
 
-from test_bench import bare_places, count_briefly, every_test
-from test_selftests import MACHINES
+from support.counting import bare_places, count_briefly, every_test
+from support.selftests import MACHINES
 
 pytestmark = pytest.mark.defences
 

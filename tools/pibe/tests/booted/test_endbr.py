@@ -5,14 +5,11 @@ import re
 
 import pytest
 
-import ktap
-import test_selftests
-from test_jumpswitch import HELPERS, JUMPSWITCH, SELFTEST, TIMEOUT
-from test_selftests import LIVE_TEXT, MACHINES, as_text, parse_status
-from test_switches import INTERRUPTS
+from support import ktap
+from support.jumpswitch import HELPERS, JUMPSWITCH, SELFTEST, TIMEOUT
+from support.selftests import INTERRUPTS, LIVE_TEXT, MACHINES, as_text, parse_status
 
 pytestmark = pytest.mark.jumpswitch
-run = test_selftests.run
 
 # Built by GCC without kCFI, and by Clang with it.
 KERNELS = ["gcc", "tracing-jumpswitch"]

@@ -6,14 +6,12 @@ import shutil
 
 import pytest
 
-import ktap
-import test_kbuild
-import test_selftests
 from pibe.lab.kernels.definitions import TEST_MODULE
-from test_selftests import PIBE, as_text
+from support import kbuild_tree, ktap
+from support.selftests import PIBE, as_text
 
 pytestmark = pytest.mark.profiles
-prepared, tree, run = test_kbuild.prepared, test_kbuild.tree, test_selftests.run
+prepared, tree = kbuild_tree.prepared, kbuild_tree.tree
 
 MODULE = "pibe_selftest.ko"
 PAIRS = 100000

@@ -11,16 +11,14 @@ from pathlib import Path
 import pytest
 from iced_x86 import Decoder, FlowControl, Mnemonic
 
-import ktap
-import test_selftests
 from pibe.image.binary import Binary
 from pibe.lab import guest_programs
 from pibe.support.programs import require
-from test_selftests import PIBE, parse_status
+from support import ktap
+from support.selftests import PIBE, parse_status
 
 pytestmark = pytest.mark.defconfig
 
-run = test_selftests.run
 
 DEFENCES = f"""
 cat {PIBE}/status >/out/status

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from test_selftests import PIBE, as_text
-from test_tracing import COPY, TRACEFS
+from support.guest_scripts import COPY, TRACEFS
+from support.selftests import PIBE, as_text
 
 # Hot in the training workload. The tracing kernel's CONFIG_PIBE_KEEP_WHOLE names it.
 KEPT_WHOLE = "write_null"

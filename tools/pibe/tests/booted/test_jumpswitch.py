@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-import ktap
-import test_selftests
 from pibe.lab import guest_programs
 from pibe.lab.bench import semantic
 from pibe.lab.bench.counting import count
@@ -17,27 +15,11 @@ from pibe.lab.workloads import workload
 from pibe.support.programs import require
 from pibe_kbuild.fit import check_fit
 from pibe_kbuild.profile import parse_profile
-from test_selftests import LIVE_TEXT, MACHINES, PIBE, as_text, parse_status
-from test_switches import LIVE_SWITCHES
+from support import ktap
+from support.jumpswitch import HELPERS, JUMPSWITCH, SELFTEST, TIMEOUT
+from support.selftests import LIVE_SWITCHES, LIVE_TEXT, MACHINES, PIBE, as_text, parse_status
 
 pytestmark = pytest.mark.jumpswitch
-run = test_selftests.run
-
-JUMPSWITCH = f"{PIBE}/jumpswitch"
-SELFTEST = "/sys/kernel/debug/pibe_selftest"
-TIMEOUT = 2400
-
-HELPERS = f"""
-work() {{ sed -n 's/^jumpswitch-work: //p' {PIBE}/status; }}
-epochs() {{ work | cut -d' ' -f1; }}
-patches() {{ work | cut -d' ' -f3; }}
-# for_epochs N COMMAND: repeat COMMAND through N whole epochs.
-for_epochs() {{
-    last=$(($(epochs) + $1 + 1))
-    while [ "$(epochs)" -lt $last ]; do eval "$2"; done
-}}
-COPY='dd if=/dev/zero of=/dev/null bs=1 count=3000 status=none'
-"""
 
 
 def sites(text):

@@ -9,16 +9,23 @@ from typing import NamedTuple
 
 import pytest
 
-import ktap
-import test_sampler
-import test_selftests
 from pibe.lab.kernels.definitions import KERNELS
 from pibe.lab.workloads import workload
-from test_bench import bare_places, count_briefly, every_test
-from test_selftests import KUNIT, LIVE_TEXT, MACHINES, PIBE, as_text, parse_status, stock_thunk
-from test_switches import LIVE_SWITCHES, switched_sites, symbols
-
-run, run_with_replay = test_selftests.run, test_sampler.run_with_replay
+from support import ktap
+from support.counting import bare_places, count_briefly, every_test
+from support.guest_scripts import EVERY_SUITE, TIMEOUT, VULNERABILITIES
+from support.kernel_files import symbols
+from support.selftests import (
+    KUNIT,
+    LIVE_SWITCHES,
+    LIVE_TEXT,
+    MACHINES,
+    PIBE,
+    as_text,
+    parse_status,
+    stock_thunk,
+    switched_sites,
+)
 
 SAFE_RET = ("srso", "srso-alias")
 
@@ -50,11 +57,6 @@ ALL_DEFENCES = [name for name in OPTIMISED if SUBJECTS[name].entry != "defences"
 WITH_KUNIT = [name for name in SUBJECTS if SUBJECTS[name].entry != "defconfig"]
 
 BOOT_LOG = "dmesg -r >/out/boot-log\n"
-VULNERABILITIES = "grep -r . /sys/devices/system/cpu/vulnerabilities | sort >/out/vulnerabilities\n"
-# The driver checks each of its system calls.
-EVERY_SUITE = "driver 200 lmbench lmbench-unseen general held-out >/out/driver\n"
-# KASAN and lockdep slow the emulated kernel tenfold.
-TIMEOUT = 1200
 
 
 def each(names, *also):

@@ -3,7 +3,7 @@
 
 import pytest
 
-from test_selftests import PIBE, as_text, parse_status
+from support.selftests import PIBE, as_text, parse_status
 
 LOAD = f"""
 cat {PIBE}/status >/out/before

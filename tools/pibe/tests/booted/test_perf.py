@@ -18,8 +18,8 @@ from pibe.sampling import brstack, perf_build_ids
 from pibe.sampling.options import PERF_RECORD
 from pibe.sampling.perf_text import KERNEL_FILE
 from pibe.support.programs import require, run
+from support.paths import DATA, REPOSITORY
 
-REPOSITORY = Path(__file__).parents[3]
 COLLECTOR = Path(collector.__file__).parent
 TYPE_HARDWARE, TYPE_RAW, TYPE_OF_ATOM = "0", "4", "10"
 ALL_BRANCHES = "0x4"
@@ -69,7 +69,7 @@ def written(boot, kernel, tmp_path_factory):
     directory = tmp_path_factory.mktemp("perf")
     objcopy = require("llvm-objcopy", "llvm-22")
     run([objcopy, "--strip-debug", kernel("defended").vmlinux, directory / "vmlinux"])
-    sources = [Path(__file__).parent / "data/branch_event.c", COLLECTOR / "branch_event.c"]
+    sources = [DATA / "branch_event.c", COLLECTOR / "branch_event.c"]
     files = guest_programs.program("perf", "linux-perf") | {
         "any.name": directory / "vmlinux",
         "bin/branch_event": compile_c("-static", f"-I{COLLECTOR}", *sources),

@@ -1,46 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """pibe record and pibe export on real kernels, with this machine's Python in the guest."""
 
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
-import pibe
-import pibe_kbuild
 from pibe_kbuild.profile import parse_profile
 
 READS = 3000
-LIST_MODULES = """
-import contextlib, io, runpy, sys
-with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
-    sys.argv[1:] = ["record", "--help"]
-    runpy.run_module("pibe", run_name="__main__")
-for module in list(sys.modules.values()):
-    print(getattr(module, "__file__", ""))
-"""
-
-
-@pytest.fixture(scope="module")
-def command_files():
-    """/bin/pibe, and what it loads, at the same paths as here."""
-    python = os.path.realpath(sys.executable)
-    path = os.pathsep.join(str(Path(each.__file__).parents[1]) for each in (pibe, pibe_kbuild))
-    modules = subprocess.check_output(
-        [python, "-S", "-c", LIST_MODULES], env={"PYTHONPATH": path}, text=True
-    ).splitlines()
-    binaries = [python, *(name for name in modules if name.endswith(".so"))]
-    linked = subprocess.check_output(["ldd", *binaries], text=True)
-    libraries = re.findall(r"(/.*) \(0x", linked)
-    # Python finds its library by os.py, which it never loads from the file.
-    names = [python, os.__file__, str(Path(pibe.__file__).with_name("__main__.py"))]
-    script = f"#!/bin/sh\nPYTHONPATH='{path}' exec '{python}' -S -m pibe \"$@\"\n"
-    return {"bin/pibe": script.encode()} | {
-        name: Path(name) for name in [*names, *modules, *libraries] if name
-    }
 
 
 @pytest.fixture(scope="module")

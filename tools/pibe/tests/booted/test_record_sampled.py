@@ -17,11 +17,10 @@ from pibe.collector import build
 from pibe.lab import guest_programs
 from pibe.support.programs import require
 from pibe_kbuild.profile import parse_profile
-from test_collector import ATTEMPT, READS, assert_reads_of_zero
-from test_record_guest import command_files  # noqa: F401
+from support.samples import ATTEMPT, READS, assert_reads_of_zero
 
 
-def test_raw_samples_with_the_standard_library_alone(boot, kernel, command_files):  # noqa: F811
+def test_raw_samples_with_the_standard_library_alone(boot, kernel, command_files):
     script = f"""
         {ATTEMPT}
         attempt said pibe record --raw -F 1000 -o /out/samples -- sh -c '{READS}'

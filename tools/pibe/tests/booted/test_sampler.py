@@ -5,46 +5,17 @@ test_selftests.py runs its KUnit suite, and checks its files under lockdown.
 """
 
 import re
-import struct
 
 import pytest
-from elftools.elf.elffile import ELFFile
 
-import ktap
-import test_selftests
-from test_selftests import MACHINES, PIBE, WITH_PIBE
-
-run = test_selftests.run
+from support import ktap
+from support.kernel_files import address_of, build_id
+from support.samples import window
+from support.selftests import MACHINES, PIBE, WITH_PIBE
 
 REPLAY = "/sys/kernel/debug/pibe_replay"
 LOCATION = r"(\[unknown\]|\w+(#\d+)?:[\w.]+(#\d+)?\+0x[0-9a-f]{1,6}/0x[0-9a-f]{1,6})"
 LINE = re.compile(rf"[1-9]\d*\t(branch|range)\t{LOCATION}\t{LOCATION}")
-
-
-@pytest.fixture(scope="module")
-def run_with_replay(run, kernel):
-    def by_name(name, script, *, files=None, **options):
-        module = {"selftests/module/pibe_replay.ko": kernel(name).modules / "pibe_replay.ko"}
-        return run(name, script, files={**module, **(files or {})}, **options)
-
-    return by_name
-
-
-def build_id(path):
-    with path.open("rb") as file:
-        notes = (note for s in ELFFile(file).iter_sections("SHT_NOTE") for note in s.iter_notes())
-        return next(note.n_desc for note in notes if note.n_type == "NT_GNU_BUILD_ID")
-
-
-def address_of(built, symbol):
-    symbols = (built.directory / "System.map").read_text()
-    return int(re.search(rf"^(\w+) . {symbol}$", symbols, re.MULTILINE)[1], 16)
-
-
-def window(*records):
-    """The stream of one window, from its records in the order in which they ran."""
-    words = [word for record in reversed(records) for word in record]
-    return struct.pack(f"<{1 + len(words)}Q", len(records), *words)
 
 
 @pytest.mark.parametrize("name", WITH_PIBE)

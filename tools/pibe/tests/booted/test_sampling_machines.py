@@ -6,13 +6,10 @@ Each reader of windows must give the same calls: pibe import, the collector and 
 
 import re
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import debian_kernels
-import described_cpu
 from pibe.collector.build import compile_collector
 from pibe.image import patches
 from pibe.image.binary import Binary
@@ -22,7 +19,9 @@ from pibe.lab.workloads.workload import compile_c
 from pibe.sampling import perf_data, perf_text
 from pibe.sampling.sources import resolve_file, resolve_samples
 from pibe.support.programs import require, run
-from test_cpus import ITS
+from support import debian_kernels, described_cpu
+from support.intel_cpus import ITS
+from support.paths import DATA
 
 pytestmark = pytest.mark.sampling
 
@@ -176,7 +175,7 @@ def test_a_host_that_runs_a_guest(debian, collect, tmp_path):
             run([require("objcopy", "binutils"), option, path, tmp_path / half / path.name])
     files = {
         "modules": tmp_path / "installed",
-        "bin/run_guest": compile_c("-static", Path(__file__).parent / "data/run_guest.c"),
+        "bin/run_guest": compile_c("-static", DATA / "run_guest.c"),
     }
     # A module's address depends on whether the init code of the one before has been freed.
     setup = "for name in irqbypass kvm kvm-amd; do insmod /modules/$name.ko; sleep 2; done"

@@ -6,24 +6,17 @@ from functools import cache
 
 import pytest
 
-import ktap
-import test_selftests
-from test_selftests import HARDENED, MACHINES, PIBE, files_left_by, parse_status
-
-run = test_selftests.run
-
-LIVE_SWITCHES = f"""
-cat {PIBE}/status >/out/status.txt
-grep -w _stext /proc/kallsyms >/out/base
-./switches_test >/out/switches 2>&1 || true
-"""
-
-INTERRUPTS = """
-insmod /modules/kunit.ko enable=1
-dmesg -c >/dev/null
-insmod /modules/pibe_interrupt_kunit.ko
-dmesg
-"""
+from support import ktap
+from support.kernel_files import symbols
+from support.selftests import (
+    HARDENED,
+    INTERRUPTS,
+    LIVE_SWITCHES,
+    MACHINES,
+    files_left_by,
+    parse_status,
+    switched_sites,
+)
 
 # Each waits in another system call.
 SLEEPERS = {
@@ -52,17 +45,6 @@ def interrupts(boot):
         return boot(name, INTERRUPTS, cpu=cpu, cmdline=f"{cmdline} {options}").check().output
 
     return on_machine
-
-
-def switched_sites(files):
-    """Return how many returns and calls the selftest found switched."""
-    found = re.search(r"(\d+) returns and (\d+) calls are switched", files["switches"])
-    return int(found[1]), int(found[2])
-
-
-def symbols(kernel):
-    lines = (kernel.directory / "System.map").read_text().splitlines()
-    return [(name, int(address, 16)) for address, _, name in map(str.split, lines)]
 
 
 @pytest.mark.parametrize("machine", MACHINES)

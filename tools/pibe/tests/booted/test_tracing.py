@@ -9,7 +9,6 @@ import json
 import re
 import subprocess
 from collections import Counter
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -18,12 +17,13 @@ from pibe.lab.bench.counting import count
 from pibe.lab.bench.image import Image
 from pibe.lab.workloads import workload
 from pibe_kbuild.profile import read_profile
-from test_selftests import MACHINES, PIBE, parse_status
-from test_switches import symbols
+from support.guest_scripts import BLOCK_SIZES, CALLS, COPY, TRACEFS
+from support.kernel_files import symbols
+from support.paths import DATA
+from support.selftests import MACHINES, PIBE, parse_status
 
 pytestmark = pytest.mark.tracing
 
-TRACEFS = "/sys/kernel/tracing"
 SRSO_CPU = MACHINES["srso"][0]
 
 # The driver checks each of its system calls.
@@ -43,15 +43,6 @@ touch /tmp/stop
 wait $load
 """
 
-# On each CPU, dd reads and writes CALLS blocks of that CPU's size.
-CALLS = 200
-BLOCK_SIZES = [37, 41]
-COPY = f"""
-copy() {{ taskset -c $1 dd if=/dev/zero of=/dev/null bs=$2 count={CALLS} status=none; }}
-copy 0 {BLOCK_SIZES[0]} &
-copy 1 {BLOCK_SIZES[1]}
-wait $!
-"""
 
 # By the benchmark that calls them: functions that dd calls once a block, and that return its size.
 ONCE_PER_BLOCK = {
@@ -395,7 +386,7 @@ def generated_thunk_entries(tracing, counts):
 
 @pytest.mark.parametrize("machine", ["no-thunk", "its", "call-depth"])
 def test_bpf_programs_execute_no_bare_branch(tracing, monkeypatch, machine):
-    with_bpf = workload.compile_c("-static", Path(__file__).parent / "data/with_bpf.c")
+    with_bpf = workload.compile_c("-static", DATA / "with_bpf.c")
     programs = {**workload.guest_programs(), "bin/with_bpf": with_bpf}
     monkeypatch.setattr(workload, "guest_programs", lambda: programs)
     prepare = 'sysctl -qw net.core.bpf_jit_enable=1; driver() { with_bpf /bin/driver "$@"; }'

@@ -10,7 +10,6 @@ import pytest
 
 import pibe
 import pibe_kbuild
-from mutants import CALL, INT3, JUMP, LFENCE, NOP, RET, LiveCopy, relative
 from pibe import cli
 from pibe.lab import guest_programs
 from pibe.verify import running
@@ -19,8 +18,9 @@ from pibe.verify.findings import DEFENCES
 from pibe.verify.live import check_copy
 from pibe.verify.stubs import POISON
 from pibe.verify.text import Ranges
-from test_selftests import MACHINES
-from test_verify import STATUSES
+from support.mutants import CALL, INT3, JUMP, LFENCE, NOP, RET, LiveCopy, relative
+from support.selftests import MACHINES
+from support.verdicts import STATUSES
 
 ALL_ON = "retpoline: on\nreturn-retpoline: on\nlvi: on\nmodules: checked\npolicy: guarded\n"
 PROLOGUE = """

@@ -7,15 +7,13 @@ from collections import Counter
 import pytest
 from elftools.elf.elffile import ELFFile
 
-import test_selftests
 from pibe.lab.building.distortions import mislead, reorder
 from pibe.lab.workloads import workload
 from pibe_kbuild.profile import MAX_COUNT, Edge, build_profile, format_profile, parse_profile
-from test_bench import count_briefly
-from test_matrix import EVERY_SUITE
-from test_selftests import as_text
-
-run = test_selftests.run
+from support.counting import count_briefly
+from support.guest_scripts import EVERY_SUITE
+from support.kernel_files import read_plan
+from support.selftests import as_text
 
 # Data through files, pipes and sockets, and the errors of calls that fail.
 BEHAVIOUR = f"""
@@ -76,10 +74,6 @@ def test_a_misled_kernel_behaves_as_an_unoptimised_one(run):
     assert defended["behaviour"].count(hashlib.md5(numbers).hexdigest()) == 2
     assert defended["behaviour"].endswith("\n1000\n")
     assert misled == defended
-
-
-def read_plan(path):
-    return {key: float(number) for key, number in map(str.split, path.read_text().splitlines())}
 
 
 @pytest.mark.profiles

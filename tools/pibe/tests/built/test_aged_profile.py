@@ -15,7 +15,7 @@ import pytest
 
 from pibe.support.programs import require, run, search_path
 from pibe_kbuild.profile import format_profile, read_profile
-from test_wrong_profiles import read_plan
+from support.kernel_files import read_plan
 
 # The hot files are the fewest that make this share of the calls.
 HOT_SHARE = 0.99

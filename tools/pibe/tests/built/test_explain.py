@@ -8,8 +8,6 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-import explained_kernel
-from explained_kernel import explained, link_tools  # noqa: F401 (fixtures)
 from pibe.cli import main
 from pibe.explain.builds import LinkFiles
 from pibe.explain.decisions import parse_chain, read_decisions
@@ -17,6 +15,8 @@ from pibe.explain.link import Link
 from pibe.image.code import Code
 from pibe.image.space import AddressSpace
 from pibe.support.errors import PibeError
+from support import explained_kernel
+from support.explained_kernel import explained, link_tools  # noqa: F401 (fixtures)
 
 RECORD = ".vmlinux.o.pibe-decisions"
 

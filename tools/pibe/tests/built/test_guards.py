@@ -12,14 +12,14 @@ import subprocess
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import pytest
 
 from pibe.support.programs import require, run
 from pibe_kbuild.profile import read_profile
+from support.paths import REPOSITORY
 
-INPUTS = Path(__file__).parents[3] / "scripts/pibe/plugin/test/Inputs"
+INPUTS = REPOSITORY / "scripts/pibe/plugin/test/Inputs"
 POISON = -0x100000
 IMAGE_BASE = 0x200000
 ARGUMENTS = ("%rdi", "%rsi", "%rdx", "%rcx", "%r8", "%r9")

@@ -9,11 +9,12 @@ from statistics import fmean
 
 import pytest
 
-from test_bench import count_briefly
+from support.counting import count_briefly
+from support.paths import REPOSITORY
 
 pytestmark = pytest.mark.llvm19
 
-LIT_TESTS = Path(__file__).parents[3] / "scripts/pibe/plugin/test"
+LIT_TESTS = REPOSITORY / "scripts/pibe/plugin/test"
 
 
 @pytest.mark.parametrize("name", ["debug-profile", "debug"])

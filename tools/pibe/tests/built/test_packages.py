@@ -8,18 +8,17 @@ from contextlib import closing
 
 import pytest
 
-import ktap
-import test_selftests
-import test_verify
 from pibe.lab import guest
 from pibe.lab.kernels.definitions import KERNELS, TEST_MODULE
 from pibe.lab.kernels.jobs import Jobs
 from pibe.lab.kernels.kbuild import Kbuild
 from pibe.support.programs import require, run, search_path
-from test_kbuild import Tree
+from support import ktap, verdicts
+from support.kbuild_tree import Tree
+from support.selftests import PIBE, parse_status, selftest_programs
 
 pytestmark = pytest.mark.packages
-verify = test_verify.verify
+verify = verdicts.verify
 
 MODULE = "pibe_selftest.ko"
 # The revision is that of the demo's KBUILD_BUILD_VERSION, so that nothing is linked again.
@@ -29,7 +28,7 @@ insmod /kunit.ko
 insmod /{MODULE}
 echo 1000 >/sys/kernel/debug/pibe_selftest/run_pairs
 cat /sys/kernel/debug/pibe_selftest/pairs >/out/pairs
-cat {test_selftests.PIBE}/status >/out/status
+cat {PIBE}/status >/out/status
 /selftests/live_text_test
 """
 
@@ -94,11 +93,11 @@ def test_a_module_built_against_the_headers_runs_on_the_packaged_kernel(
     files = {
         MODULE: directory / MODULE,
         "kunit.ko": only(root, "lib/modules/*/kernel/lib/kunit/kunit.ko"),
-        **test_selftests.selftest_programs(workspace, tmp_path_factory.getbasetemp()),
+        **selftest_programs(workspace, tmp_path_factory.getbasetemp()),
     }
     result = guest.boot(only(root, "boot/vmlinuz-*"), LOAD, files=files).check()
     ktap.assert_passed(result.output)
-    status = test_selftests.parse_status(result.files["status"].decode())
+    status = parse_status(result.files["status"].decode())
     assert (status["modules"], status["policy"]) == ("checked", "guarded")
     assert int(result.files["pairs"]) == 1000
 

@@ -3,10 +3,10 @@
 
 import pytest
 
-import test_kbuild
 from pibe.support.programs import require
+from support import kbuild_tree
 
-prepared, tree, profile = test_kbuild.prepared, test_kbuild.tree, test_kbuild.profile
+prepared, tree, profile = kbuild_tree.prepared, kbuild_tree.tree, kbuild_tree.profile
 
 # Each is the real tool, but for what it says of itself.
 IMPOSTORS = {

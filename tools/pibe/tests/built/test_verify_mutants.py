@@ -5,14 +5,27 @@ import re
 
 import pytest
 
-from mutants import ALTERNATIVE, CALL, INT3, JUMP, LFENCE, NOP, RELOAD, RET, Vmlinux, relative
 from pibe.image import patches
 from pibe.image.thunk_list import REGISTERS
 from pibe.verify import features
 from pibe.verify.boot import check_thunks
 from pibe.verify.findings import DEFENCES, Findings
 from pibe.verify.image import Image
-from test_verify import verify  # noqa: F401
+from support import verdicts
+from support.mutants import (
+    ALTERNATIVE,
+    CALL,
+    INT3,
+    JUMP,
+    LFENCE,
+    NOP,
+    RELOAD,
+    RET,
+    Vmlinux,
+    relative,
+)
+
+verify = verdicts.verify
 
 RETURNS, RETPOLINES = ".return_sites", ".retpoline_sites"
 R11 = "__x86_indirect_thunk_r11"
@@ -134,13 +147,13 @@ def test_the_features_are_numbered_as_in_the_kernel(kernel, workspace):
         assert getattr(features, name) == int(word) * 32 + int(bit)
 
 
-def test_the_command_follows_the_thunks(vmlinux, verify):  # noqa: F811
+def test_the_command_follows_the_thunks(vmlinux, verify):
     vmlinux.replace("pibe_fenced_return", LFENCE, NOP)
     verdict, reasons = verify(vmlinux.path)
     assert (verdict, f"pibe_return_thunk: it {NO_FENCE}" in reasons) == ("not protected", True)
 
 
-def test_changed_sites_and_tables_are_refused(vmlinux, verify):  # noqa: F811
+def test_changed_sites_and_tables_are_refused(vmlinux, verify):
     at, expected = vmlinux.address_of, {}
     unused = {table: iter(vmlinux.sites(table).values()) for table in (RETURNS, RETPOLINES)}
 
@@ -223,7 +236,7 @@ def test_a_changed_endbr_check_or_recorder_is_refused(copies, symbol, old, new, 
 
 
 @pytest.mark.jumpswitch
-def test_a_kernel_with_ibt_passes_unless_a_site_enters_the_check(copies, verify):  # noqa: F811
+def test_a_kernel_with_ibt_passes_unless_a_site_enters_the_check(copies, verify):
     vmlinux = copies("gcc")
     assert verify(vmlinux.path) == ("protected", "")
     site = next(iter(vmlinux.sites(RETPOLINES).values()))

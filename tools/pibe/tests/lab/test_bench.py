@@ -11,19 +11,13 @@ import pytest
 
 from pibe import cli
 from pibe.lab.bench import comparison
-from pibe.lab.bench.counting import count
 from pibe.lab.bench.figures import compare
 from pibe.lab.bench.image import Image
 from pibe.lab.workloads import training
+from support.counting import bare_places, count_briefly, every_test
 
 # No stock return thunk; Retbleed's and SRSO's; SRSO's alias; ITS's.
 CPUS = ("max", "EPYC-Rome", "EPYC-Milan", "Skylake-Client")
-
-
-def count_briefly(kernel, suites, cpu="max", cmdline="", divisor=20, **options):
-    # Calibrating the APIC timer takes the emulator several times as long as all the rest.
-    cmdline = f"noapictimer {cmdline}"
-    return count(kernel, suites, cpu=cpu, cmdline=cmdline, divisor=divisor, **options)
 
 
 @pytest.fixture(scope="module")
@@ -33,15 +27,6 @@ def counted(kernel):
         return count_briefly(kernel(name), ["lmbench", "held-out"], cpu)
 
     return lambda name, cpu="max": run(name, cpu)
-
-
-def every_test(measurement):
-    return {name: counts for suite in measurement.values() for name, counts in suite.items()}
-
-
-def bare_places(kernel, measurement):
-    bare = sum((counts.bare for counts in every_test(measurement).values()), Counter())
-    return Image(kernel.vmlinux).describe(list(bare))
 
 
 def test_the_baseline_has_only_bare_branches(counted):

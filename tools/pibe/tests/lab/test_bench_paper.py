@@ -13,7 +13,7 @@ from pibe.lab.bench import comparison
 from pibe.lab.bench.paper import sections
 from pibe.lab.kernels.definitions import KERNELS, VARIANTS
 from pibe.lab.kernels.workspace import Workspace
-from test_native import fake_kernel, print_results
+from support.fake_user_mode import fake_kernel, print_results
 
 EDGES = [
     *(f"10\tf\ttarget{number}\t1\tindirect" for number in range(9)),

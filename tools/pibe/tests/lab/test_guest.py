@@ -4,7 +4,6 @@
 import random
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
@@ -13,6 +12,7 @@ import pytest
 
 from pibe.lab import guest
 from pibe.support.errors import PibeError
+from support.processes import eventually
 
 
 def qemu_is_running(token):
@@ -22,13 +22,6 @@ def qemu_is_running(token):
             if b"qemu-system" in program and token.encode() in arguments:
                 return True
     return False
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
 
 
 def test_reports_output_status_and_files(boot):

@@ -10,8 +10,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-import stock_trees
-import test_kernels
 from pibe import cli
 from pibe.installer import table
 from pibe.lab.bench import comparison
@@ -21,11 +19,12 @@ from pibe.lab.kernels.native import sources
 from pibe.lab.kernels.workspace import Workspace
 from pibe.lab.workloads import user_mode
 from pibe.support.errors import PibeError
-from test_install import assert_refused, edit, snapshot, touched_by
+from support import fake_project, stock_trees
+from support.fake_project import DEMO, HARDENED
+from support.fake_user_mode import TICKS, fake_kernel, print_results
+from support.file_trees import assert_refused, edit, snapshot, touched_by
 
-project = test_kernels.project
-
-TICKS = {"null": 20, "read": 100, "write": 80, "stat": 300, "open": 500, "mix": 400}
+project = fake_project.project
 
 
 def noisy_rounds(generator, count, overhead):
@@ -93,19 +92,6 @@ def test_results_are_read_from_among_other_lines():
 def test_output_that_stops_early_is_an_error(output):
     with pytest.raises(PibeError, match="halted before it had timed every test"):
         user_mode.parse_timings(output)
-
-
-def fake_kernel(workspace, name, script):
-    kernel = workspace.kernel(name)
-    kernel.directory.mkdir(parents=True)
-    kernel.config.touch()
-    kernel.vmlinux.write_text(f"#!/bin/sh\n{script}\n")
-    kernel.vmlinux.chmod(0o755)
-    return kernel
-
-
-def print_results(scale):
-    return "\n".join(f"echo result: {test} {round(t * scale * 10)} 10" for test, t in TICKS.items())
 
 
 @pytest.mark.parametrize(
@@ -291,11 +277,9 @@ ALL_STEPS = {*NATIVE, "um-profile", "um-training"}
 @pytest.mark.parametrize("cpus", [1, 2, 8])
 def test_each_tree_is_trained_once_and_before_it_is_optimised(project, monkeypatch, cpus):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cpus)))
-    names = (*test_kernels.DEMO, *NATIVE)
+    names = (*DEMO, *NATIVE)
     project.build(*names)
-    assert sorted(project.done) == sorted(
-        [*ALL_STEPS, *test_kernels.HARDENED, "baseline", "training"]
-    )
+    assert sorted(project.done) == sorted([*ALL_STEPS, *HARDENED, "baseline", "training"])
     order = project.done.index
     assert order("um-profile") < order("um-training") < min(map(order, TRAINED))
     assert order("profile") < order("training") < order("pibe")

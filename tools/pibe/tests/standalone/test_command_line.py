@@ -15,23 +15,22 @@ from pathlib import Path
 
 import pytest
 
-import test_kernels
 from pibe import cli
 from pibe.collector import build
 from pibe.profiles import output
 from pibe.support.interruption import interruptible, supervised
 from pibe.support.progress import Steps, spinner, with_bar
 from pibe_kbuild.dispatch import add_subcommands
-from test_guest import eventually
-from test_profile_commands import PIBE
+from support import fake_project
+from support.paths import REPOSITORY
+from support.processes import PIBE, eventually
 
-project = test_kernels.project
+project = fake_project.project
 
 PARSER = argparse.ArgumentParser(prog="pibe")
 add_subcommands(PARSER, cli.SUBCOMMANDS)
 COMMANDS = PARSER._subparsers._group_actions[0].choices
 SIGNALS = [signal.SIGINT, signal.SIGTERM]
-TOP = Path(__file__).parents[3]
 
 
 def processes_using(directory):
@@ -64,7 +63,7 @@ def test_help_explains_every_option_and_has_examples_that_parse(name):
 
 
 def test_the_manual_lists_every_subcommand():
-    manual = (TOP / "Documentation/pibe/command.rst").read_text()
+    manual = (REPOSITORY / "Documentation/pibe/command.rst").read_text()
     assert [name for name in COMMANDS if f"``pibe {name}``" not in manual] == []
 
 

@@ -8,21 +8,17 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from pibe.cli import main
-from pibe.cost import estimate, mitigations, prices, privileged, timing
+from pibe.cost import estimate, prices, timing
 from pibe.cost.mitigations import Mitigations, When
 from pibe.cost.operations import OPERATIONS
 from pibe.lab.cost import check
 from pibe.support.errors import PibeError
 from pibe_kbuild.profile import parse_profile
+from support import fake_zen3
+from support.fake_zen3 import PROFILE, READINGS, ZEN_3
 
-ZEN_3 = {
-    "meltdown": "Not affected",
-    "spec_rstack_overflow": "Mitigation: Safe RET",
-    "spectre_v2": "Mitigation: Retpolines; IBPB: conditional; IBRS_FW; STIBP: disabled; "
-    "RSB filling; PBRSB-eIBRS: Not affected; BHI: Not affected",
-    "tsa": "Mitigation: Clear CPU buffers: user/kernel boundary",
-}
+cost = fake_zen3.cost
+
 SKYLAKE = {
     "mds": "Mitigation: Clear CPU buffers; SMT vulnerable",
     "meltdown": "Mitigation: PTI",
@@ -113,28 +109,9 @@ def test_the_interval_holds_the_median_95_times_in_100():
     assert 0.95 <= sum(low <= 0 <= high for low, high in intervals) / 2000 < 0.99
 
 
-BARE = dict.fromkeys(("bare_return", "bare_call", "bare_wide", "store_bypass"), 4.0)
-READINGS = {
-    **dict.fromkeys(OPERATIONS, 14.0),
-    **BARE,
-    **{"defended_return": 34.0, "defended_call": 44.0},
-    **{"safe_return": 19.0, "safe_retpoline": 34.0},
-    **{"safe_defended_return": 36.0, "safe_defended_call": 54.0},
-    **{"return_switch_hit": 6.0, "return_switch_wide": 10.0, "return_switch_miss": 44.0},
-    **{"call_switch_hit": 5.0, "call_switch_miss": 49.0},
-    **{"verw": 50.0, "rsb_fill": 100.0, "cycle": 0.5, "second": 1e6},
-}
 NOT_LOADED = dict.fromkeys(("cr3_switch", "ibpb", "ibrs", "kernel_verw"), "not loaded")
 PRICES = prices.from_rounds([READINGS] * 7, NOT_LOADED)
 
-PROFILE = b"""# pibe-profile 1
-# source counters
-100\ta.c:do_syscall_64\ta.c:x64_sys_call\t1\tdirect
-10\ta.c:__schedule\ta.c:finish_task_switch.isra.0\t1\tdirect
-490\ta.c:f\ta.c:helper\t1\tdirect
-200\ta.c:g\ta.c:helper\t1\tdirect
-200\ta.c:f\ta.c:method\t2\tindirect
-"""
 EVENTS = estimate.Events(1000, 200, 800, 100, 10)
 
 
@@ -199,25 +176,6 @@ def test_the_check_weights_each_loop_by_its_time(tmp_path):
     path.write_text("{}")
     with pytest.raises(PibeError, match="is not what 'pibe bench --native --json' prints"):
         check.read_timed(path)
-
-
-@pytest.fixture
-def cost(monkeypatch, tmp_path, capsys):
-    """Runs the command on a made-up Zen 3, and returns its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "p").write_bytes(PROFILE)
-    (tmp_path / "sampled").write_bytes(PROFILE.replace(b"counters", b"lbr"))
-    (tmp_path / "sysfs").mkdir()
-    for name, state in ZEN_3.items():
-        (tmp_path / "sysfs" / name).write_text(f"{state}\n")
-    monkeypatch.setattr(mitigations, "SYSFS", tmp_path / "sysfs")
-    monkeypatch.setattr(privileged, "PARAMETERS", tmp_path / "parameters")
-
-    def run(*arguments, readings=READINGS):
-        monkeypatch.setattr(timing, "time_probes", lambda _: [readings] * 7)
-        return main(["cost", *arguments]), *capsys.readouterr()
-
-    return run
 
 
 def test_tables_and_chart(cost, tmp_path):

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 
-import test_cost
 from pibe.cost.attribution import ALL, Added, attribute
 from pibe.cost.mitigations import Mitigations
 from pibe.lab import guest
@@ -15,8 +14,9 @@ from pibe.lab.bench.timed import kvm, stopwatch
 from pibe.lab.cost import guests
 from pibe.lab.result_cache import ResultCache
 from pibe.support.progress import Steps
+from support import fake_zen3
 
-cost = test_cost.cost
+cost = fake_zen3.cost
 
 ON = {
     "indirect_target_selection": "Mitigation: Aligned branch/return thunks",

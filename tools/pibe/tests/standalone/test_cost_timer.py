@@ -5,18 +5,18 @@ import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
 from iced_x86 import Decoder, FlowControl, Formatter, FormatterSyntax
 
-from described_cpu import Cpu, observe
 from pibe.cost import privileged, timing
 from pibe.cost.operations import OPERATIONS
 from pibe.lab import guest_programs
 from pibe.support.errors import PibeError
 from pibe.support.programs import require, run, search_path
+from support.described_cpu import Cpu, observe
+from support.paths import DATA
 
 PRIVILEGED = {"cr3_switch", "ibpb", "ibrs", "kernel_verw"}
 BYPASS = {"ssbd", "store_bypass"}
@@ -105,7 +105,7 @@ def build_on_made_up_cpu(work, edit=lambda source: source):
     privileged.write_source(work)
     source = work / "pibe_cost.c"
     source.write_text(edit(re.sub(r"#include .*", "", source.read_text())))
-    host = Path(__file__).with_name("data") / "cost_module_host.c"
+    host = DATA / "cost_module_host.c"
     run([*timing.find_compiler(), "-I", work, host, "-o", work / "module"])
     return lambda *arguments: timing.parse_round(run([work / "module", *map(str, arguments)]))
 

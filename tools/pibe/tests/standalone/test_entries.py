@@ -9,8 +9,8 @@ import pytest
 import run_entries
 from entries import ENTRIES
 from pibe.lab.kernels.definitions import KERNELS
+from support.paths import REPOSITORY
 
-REPOSITORY = Path(__file__).parents[3]
 REPORT = '<testsuites><testsuite tests="3" failures="{}" errors="0" skipped="1"/></testsuites>'
 
 

@@ -14,8 +14,8 @@ from pibe.image import frames
 from pibe.support import programs
 from pibe.support.errors import PibeError
 from pibe.verify.findings import Verdict
-from test_guest import eventually
-from test_profile_commands import PIBE, profile
+from support.processes import PIBE, eventually
+from support.profiles import profile
 
 PRINTERS = {
     "pibe --help": 1,

@@ -12,7 +12,8 @@ from pibe.cli import main
 from pibe.support.charts import check_chart_path
 from pibe.support.errors import PibeError
 from pibe.support.programs import require, run
-from test_llvm_sample import SOURCE, profile
+from support.llvm_sample import SOURCE, profile
+from support.paths import REPOSITORY
 
 PROFILE = profile("900 fs/a.c:entry fs/a.c:hot 2>fs/a.c:dispatch:2.1 indirect")
 OWN_WRITERS = ["merge p", "export --debugfs .", "import p", "record --debugfs ."]
@@ -91,7 +92,7 @@ def test_the_kernel_build_reads_a_profile_with_the_standard_library(command, nam
     assert write(command, name) == 0
     assert Path(name).read_bytes().startswith(b"#") != name.lower().endswith(".gz")
     prepare = ["prepare", name, "--srctree", ".", "--output", "out", "--header", "header"]
-    scripts = Path(__file__).parents[3] / "scripts/pibe"
+    scripts = REPOSITORY / "scripts/pibe"
     python = [sys.executable, "-S", "-B", "-m", "pibe_kbuild"]
     subprocess.run([*python, *prepare], env={"PYTHONPATH": str(scripts)}, check=True)
     assert Path("out").read_bytes().endswith(PROFILE.splitlines()[-1] + b"\n")

@@ -15,7 +15,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from xopen import xopen
 
-import tiny_kernel
 from pibe.cli import main
 from pibe.image.binary import Binary
 from pibe.lab.workloads.lbr import perf_file
@@ -25,7 +24,8 @@ from pibe.sampling.streams import MAX_LINE
 from pibe.support.errors import PibeError
 from pibe.support.programs import require, run
 from pibe_kbuild.profile import Edge, parse_profile
-from tiny_kernel import brstack
+from support import tiny_kernel
+from support.tiny_kernel import brstack
 
 seeded = settings(derandomize=True, database=None, deadline=None)
 

@@ -14,7 +14,7 @@ import pytest
 from pibe.cli import main
 from pibe.install import as_patch, install, remove
 from pibe.installer import layout
-from pibe.support.errors import PibeError
+from support.file_trees import apply_patch, assert_refused, edit, put, snapshot, touched_by
 
 MAKEFILE = "VERSION = 6\nPATCHLEVEL = 12\n" + "".join(f"line {n}\n" for n in range(30))
 STOCK = {
@@ -28,55 +28,12 @@ TABLE = "scripts/pibe/hooks/6.12/all.toml"
 HOOK = {"file": "Makefile", "after": "line 9", "text": "pibe hook"}
 
 
-def put(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
-
-
 def table_of(**hooks):
     return "".join(
         f"hook.{name}.{key} = {json.dumps(value)}\n"
         for name, fields in hooks.items()
         for key, value in fields.items()
     )
-
-
-def snapshot(root):
-    return {
-        path.relative_to(root).as_posix(): (
-            path.lstat().st_mode,
-            path.is_file() and path.read_bytes(),
-        )
-        for path in root.rglob("*")
-    }
-
-
-def apply_patch(patch, tree):
-    """With the options of rpm and dpkg-source."""
-    command = ["patch", "-p1", "--fuzz=0", "--no-backup-if-mismatch", "--batch", "--silent"]
-    subprocess.run(command, input=patch, cwd=tree, check=True)
-
-
-def touched_by(action, tree):
-    """Return the files and directories that `action` creates or writes to."""
-    for path in [tree, *tree.rglob("*")]:
-        os.utime(path, (0, 0), follow_symlinks=False)
-    action(tree)
-    return {path for path in [tree, *tree.rglob("*")] if path.lstat().st_mtime}
-
-
-def assert_refused(action, tree, cause):
-    def refused(tree):
-        with pytest.raises(PibeError, match=cause):
-            action(tree)
-
-    assert not touched_by(refused, tree)
 
 
 @pytest.fixture

@@ -5,16 +5,15 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-import stock_trees
 from entries import DEMO_KERNELS
 from pibe.installer import layout
 from pibe.support.programs import require, run
+from support import stock_trees
+from support.paths import REPOSITORY
 
-REPOSITORY = Path(__file__).parents[3]
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 PACKAGES = {"tools/pibe/pibe": "pibe", "scripts/pibe/pibe_kbuild": "pibe_kbuild"}
 IMPORT_ALL = """

@@ -3,7 +3,7 @@
 
 import pytest
 
-import ktap
+from support import ktap
 
 NESTED = """\
 [    1.0] KTAP version 1

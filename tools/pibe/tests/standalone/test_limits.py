@@ -15,7 +15,7 @@ from pibe.sampling import perf_data, streams
 from pibe.support.errors import PibeError
 from pibe_kbuild import gzipped, profile_file
 from pibe_kbuild.profile import read_profile
-from test_profile_commands import CLEAN
+from support.profiles import CLEAN
 
 LIMIT = 2**20
 RECORD = b" 0xffffffff81000010/0xffffffff81000020/P/-/-/0/\n"

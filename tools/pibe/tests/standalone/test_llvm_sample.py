@@ -12,10 +12,7 @@ from pibe.profiles.llvm_sample import MAX_FRAMES, format_llvm_sample
 from pibe.support.errors import PibeError
 from pibe.support.programs import require, run
 from pibe_kbuild.profile import parse_profile
-
-
-def profile(*edges):
-    return "\n".join(["# pibe-profile 1", *(edge.replace(" ", "\t") for edge in edges)]).encode()
+from support.llvm_sample import SOURCE, profile
 
 
 def translate(*edges):
@@ -77,21 +74,6 @@ def test_commands(tmp_path, monkeypatch, command):
     Path("pibe/edges").write_bytes(profile("3 f g 1 direct"))
     assert main(command.split()) == 0
     assert Path("out.afdo").read_text() == translate("3 f g 1 direct")
-
-
-SOURCE = """\
-volatile int sink;
-int hot(void) { return sink * 12345; }
-int cold(void) { return sink * 54321; }
-static inline int dispatch(int (*first)(void), int (*second)(void))
-{
-    return first() + second();
-}
-int entry(int (*first)(void), int (*second)(void))
-{
-    return dispatch(first, second);
-}
-"""
 
 
 def test_the_link_of_llvm_pgo_promotes_and_inlines_at_the_profiled_call(tmp_path):

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import pibe_kbuild
+from support.profiles import CLEAN
 
-CLEAN = (Path(__file__).parent / "data/format-1.profile").read_bytes()
 SOURCES = {
     "fs/read_write.c": "vfs_read() {}\nksys_read() {}\nSYSCALL_DEFINE3(read, int, fd)\n",
     "drivers/char/mem.c": "read_zero() {}\nDEFINE_IDTENTRY_SYSVEC(sysvec_timer)\n",

@@ -5,7 +5,6 @@ import gzip
 import hashlib
 import tracemalloc
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -25,8 +24,9 @@ from pibe_kbuild.profile import (
     parse_profile,
     read_profile,
 )
+from support.paths import DATA
 
-STORED = Path(__file__).parent / "data/format-1.profile"
+STORED = DATA / "format-1.profile"
 CLEAN = STORED.read_bytes()
 HEAD = b"# pibe-profile 1\n"
 REST = b"\ta.c:f\tb.c:g\t1\tdirect\n"

@@ -23,9 +23,9 @@ from pibe import cli
 from pibe.profiles.merger import Merger
 from pibe_kbuild import profile_file
 from pibe_kbuild.profile import MAX_COUNT, parse_profile, read_profile
+from support.processes import PIBE
+from support.profiles import CLEAN, profile
 
-CLEAN = (Path(__file__).parent / "data/format-1.profile").read_bytes()
-PIBE = [sys.executable, "-m", "pibe"]
 READERS = [
     "merge -o - {}",
     "top {}",
@@ -41,12 +41,6 @@ INLINED = (
     b"5\ta.c:f\ta/dir.c:same\t3\tdirect\n"
     b"5\tb.c:g\tb/dir.c:same\t1\tstatic\n"
 )
-
-
-def profile(source="counters", kernel="6.12.1", **counts):
-    """Each keyword is a callee of a.c:f."""
-    edges = [f"{count}\ta.c:f\t{callee}\t1\tdirect\n" for callee, count in counts.items()]
-    return "".join([f"# pibe-profile 1\n# kernel {kernel}\n# source {source}\n", *edges]).encode()
 
 
 def by_callee(content):

@@ -16,8 +16,8 @@ import pibe
 import pibe_kbuild
 from pibe.cli import main
 from pibe.record import recording
+from support.profiles import CLEAN
 
-CLEAN = (Path(__file__).parent / "data/format-1.profile").read_bytes()
 ENABLE, RESET, EDGES = (Path("debug/pibe", name) for name in ("enable", "reset", "edges"))
 OUT = Path("out")
 WAITING = ["sh", "-c", "echo started; exec cat"]

@@ -7,7 +7,6 @@ import subprocess
 
 import pytest
 
-import stock_trees
 from pibe.install import as_patch, install, remove
 from pibe.installer import layout
 from pibe.installer.manifest import Manifest
@@ -16,8 +15,9 @@ from pibe.installer.tokens import parse
 from pibe.lab.kernels.native import sources as native_sources
 from pibe.support.errors import PibeError
 from pibe_kbuild.atomic import write_atomically
-from stock_trees import TABLE, linked_copy
-from test_install import apply_patch, snapshot
+from support import stock_trees
+from support.file_trees import apply_patch, snapshot
+from support.stock_trees import TABLE, linked_copy
 
 HOOKED = sorted({hook.file for hook in TABLE.hooks})
 BUGS = "arch/x86/kernel/cpu/bugs.c"

@@ -8,13 +8,13 @@ from itertools import combinations
 
 import pytest
 
-from explained_kernel import PROFILE, explained, link_tools  # noqa: F401 (fixtures)
 from pibe.cli import main
 from pibe.report import graph
 from pibe.report.figures import Exempt, Thunks
 from pibe.report.of_kernel import kernel_figures
 from pibe.report.of_profile import profile_figures
 from pibe_kbuild.profile import parse_profile
+from support.explained_kernel import PROFILE, explained, link_tools  # noqa: F401 (fixtures)
 
 # A profile's names cannot hold > or ", but a file's and a kernel's can.
 MARKUP = "<img/src=x/onerror=alert(1)&amp;'{{7*7}}"
@@ -135,7 +135,7 @@ def test_any_graph_is_drawn_alike_each_time_and_without_overlaps(seed):
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    from browser import chromium
+    from support.browser import chromium
 
     with chromium(tmp_path_factory.mktemp("chromium")) as started:
         yield started

@@ -4,14 +4,12 @@
 import ctypes
 from collections import Counter
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import tiny_kernel
 from pibe.image import patches
 from pibe.image.binary import Binary
 from pibe.image.code import Flow, Instruction
@@ -26,7 +24,9 @@ from pibe.sampling.windows import Windows, fold
 from pibe.support.errors import PibeError
 from pibe.support.programs import require, run
 from pibe_kbuild.profile import Edge
-from tiny_kernel import brstack
+from support import tiny_kernel
+from support.paths import REPOSITORY
+from support.tiny_kernel import brstack
 
 LEAF, OTHER_LEAF = "fs/dir.c:leaf", "mm/dir.c:other_leaf"
 USER = 0x40_1000
@@ -259,7 +259,7 @@ def test_discriminators(value, parts):
 def walk_record(tmp_path_factory):
     """The rule that the kernel's sampler and the BPF collector follow."""
     directory = tmp_path_factory.mktemp("walk")
-    header = Path(__file__).parents[3] / "include/linux/pibe_window.h"
+    header = REPOSITORY / "include/linux/pibe_window.h"
     source = f"""
         #include "{header}"
         void walk(struct pibe_walk *walk, __u64 source, __u64 target, int from, int to)

@@ -2,7 +2,6 @@
 """pibe verify on files: real kernels and modules, and copies with something planted or broken."""
 
 import gzip
-import json
 import lzma
 import random
 import subprocess
@@ -10,14 +9,17 @@ import subprocess
 import pytest
 from xopen import xopen
 
-from mutants import INT3, RET, Vmlinux
 from pibe import cli
 from pibe.image import compression, patches
 from pibe.support.programs import require
 from pibe.verify.branches import Kind, find_branches
 from pibe.verify.text import Ranges, Text
+from support import verdicts
+from support.mutants import INT3, RET, Vmlinux
+from support.verdicts import STATUSES
 
-STATUSES = {"protected": 0, "not protected": 1, "cannot tell": 3}
+verify = verdicts.verify
+
 MODULE = """
 	.section .gnu.linkonce.this_module, "aw"
 	.quad 0
@@ -50,25 +52,6 @@ REPLACEABLE = """
 """
 # Only some CPUs have the feature.
 SELDOM_REPLACED = REPLACEABLE.replace("21", "22")
-
-
-@pytest.fixture
-def verify(capsys):
-    """verify(ARGUMENT...) gives the verdict, and every fault and doubt as text."""
-
-    def run(*arguments):
-        status = cli.main(["verify", "--json", *map(str, arguments)])
-        report = json.loads(capsys.readouterr().out)
-        assert status == STATUSES[report["verdict"]]
-        reasons = [
-            f"{fault['place']}: {fault['cause']}" if fault["place"] else fault["cause"]
-            for target in report["targets"]
-            for fault in target["faults"]
-        ]
-        reasons += [doubt for target in report["targets"] for doubt in target["doubts"]]
-        return report["verdict"], "\n".join(reasons)
-
-    return run
 
 
 @pytest.fixture

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from pibe.support.programs import require, run
+from support.paths import DATA
 
-SOURCES = Path(__file__).parent / "data/explained"
+SOURCES = DATA / "explained"
 _FLAGS = [
     *("-O2", "-mcmodel=kernel", "-fno-pic", "-fno-stack-protector", "-fcf-protection=none"),
     *("-fno-asynchronous-unwind-tables", "-mfunction-return=thunk-extern"),

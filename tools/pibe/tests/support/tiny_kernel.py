@@ -7,8 +7,9 @@ import shutil
 from pathlib import Path
 
 from pibe.support.programs import require, run
+from support.paths import DATA
 
-SOURCES = Path(__file__).parent / "data/tiny"
+SOURCES = DATA / "tiny"
 TEXT = 0xFFFF_FFFF_8100_0000
 _FLAGS = [
     *("-O2", "-mcmodel=kernel", "-fno-pic", "-fno-stack-protector", "-fcf-protection=none"),
