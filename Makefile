@@ -31,7 +31,7 @@ plugin-headers := $(wildcard scripts/pibe/plugin/*.h)
 shell-scripts = .ci/run $(call find,scripts selftests tools,sh)
 
 tidy-targets := $(addprefix tidy/,$(plugin-sources))
-lint-targets := ruff mypy checkpatch clang-format shellcheck manual $(tidy-targets)
+lint-targets := ruff mypy imports checkpatch clang-format shellcheck manual $(tidy-targets)
 
 full-targets := $(addprefix test-,packages report defences profiles sampling jumpswitch apps debug llvm19 tracing upstream defconfig)
 
@@ -108,6 +108,9 @@ ruff:
 
 mypy:
 	nice $(bin)/mypy
+
+imports:
+	nice $(bin)/lint-imports --no-cache
 
 # A copy of its own, so that lint does not wait for a kernel tree.
 $(stock): | setup

@@ -6,15 +6,12 @@ import os
 import sys
 from collections.abc import Sequence
 from functools import partial
-from typing import TypeAlias
 
 from pibe import __version__
 from pibe.support.interruption import interruptible
 from pibe.support.isolation import isolated
 from pibe.support.usage import add_examples
 from pibe_kbuild.dispatch import add_subcommands, dispatch, run_command
-
-Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 # Every start imports all of these, also on profiled machines that have only the standard
 # library. Anything slow or third-party is imported inside the subcommand's run().
@@ -32,7 +29,7 @@ SUBCOMMANDS = (
     "pibe.report",
     "pibe.verify",
     "pibe.lab.bench",
-    "pibe.cost",
+    "pibe.lab.cost",
     "pibe.lab.demo",
     "pibe.completion",
 )

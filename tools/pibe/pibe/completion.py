@@ -3,8 +3,7 @@
 
 import argparse
 
-from pibe.cli import Subparsers
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 
 
 def run(args: argparse.Namespace) -> int:

@@ -7,12 +7,11 @@ import re
 import sys
 from pathlib import Path
 
-from pibe.cli import Subparsers
 from pibe.profiles import formats, inputs, llvm_sample, output
 from pibe.sampling.options import add_kernel_options
 from pibe.support.counters import Counters, Sampler, add_debugfs_option
 from pibe.support.errors import PibeError
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 from pibe_kbuild.dispatch import warn
 from pibe_kbuild.profile import Profile, format_profile, parse_profile, warn_if_dropped
 

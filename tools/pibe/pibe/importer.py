@@ -7,11 +7,10 @@ import sys
 from pathlib import Path
 
 from pibe import export
-from pibe.cli import Subparsers
 from pibe.profiles import inputs, output
 from pibe.sampling.options import PERF_RECORD, add_kernel_options
 from pibe.support.errors import PibeError
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 
 _ALLOCATIONS_PER_COLLECTION = 500_000
 _EXAMPLES = {

@@ -5,8 +5,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from pibe.cli import Subparsers
-from pibe.support.usage import add_examples
+from pibe.support import paths
+from pibe.support.usage import Subparsers, add_examples
 from pibe_kbuild.dispatch import warn
 
 
@@ -14,7 +14,7 @@ def install(tree: Path) -> int:
     """Install or upgrade the overlay, and return the number of files that changed."""
     from pibe.installer import layout, transaction
 
-    plan = transaction.install(tree, layout.overlay_for(tree, layout.OVERLAY))
+    plan = transaction.install(tree, layout.overlay_for(tree, paths.OVERLAY))
     for name in plan.kept_edits:
         warn(f"{tree / name} differs from PIBE's version; your edit was kept")
     return len(plan.changes)
@@ -31,7 +31,7 @@ def as_patch(tree: Path) -> bytes:
     """Return what install() would do, as a patch."""
     from pibe.installer import layout, patch
 
-    return patch.of_install(tree, layout.overlay_for(tree, layout.OVERLAY))
+    return patch.of_install(tree, layout.overlay_for(tree, paths.OVERLAY))
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,10 +4,9 @@
 import argparse
 from pathlib import Path
 
-from pibe.cli import Subparsers
 from pibe.collector import build
 from pibe.profiles import formats, output
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 
 
 def run(args: argparse.Namespace) -> int:

@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from pibe.image import landmarks, thunk_list
-from pibe.installer.layout import OVERLAY
 from pibe.support.errors import PibeError
+from pibe.support.paths import OVERLAY
 from pibe.support.programs import run, search_path
 from pibe_kbuild.atomic import write_atomically
 

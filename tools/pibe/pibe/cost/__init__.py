@@ -3,11 +3,20 @@
 
 import argparse
 import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pibe.cli import Subparsers
 from pibe.profiles import inputs
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
+
+if TYPE_CHECKING:
+    from pibe.cost.attribution import Attribution
+    from pibe.cost.mitigations import Mitigations
+    from pibe.support.progress import Steps
+
+    # The last argument collects what could not be measured, each with its reason.
+    FindShares = Callable[[argparse.Namespace, Mitigations, Steps, dict[str, str]], Attribution]
 
 _EXAMPLES = {
     "pibe cost": "list the mitigations that are on, and time them",
@@ -35,7 +44,8 @@ def rounds(text: str) -> int:
     return int(text)
 
 
-def add_parser(subparsers: Subparsers) -> None:
+def add_parser(subparsers: Subparsers, find_shares: "FindShares") -> None:
+    """`find_shares` carries out --attribute. It boots kernels, so the laboratory supplies it."""
     parser = subparsers.add_parser(
         "cost",
         help="time the mitigations on this CPU, and estimate what PIBE would save",
@@ -78,4 +88,4 @@ def add_parser(subparsers: Subparsers) -> None:
         "--rounds", type=rounds, metavar="N", help="under KVM: boots of each guest (default: 10)"
     )
     add_examples(parser, _EXAMPLES)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, find_shares=find_shares)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""python -m pibe.cost check: the accuracy of the estimate."""
+"""python -m pibe.cost check: start the laboratory's check of how accurate the estimate is."""
 
 import argparse
 import sys

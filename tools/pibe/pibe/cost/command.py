@@ -7,7 +7,6 @@ import os
 import shlex
 
 from pibe.cost import estimate, prices, privileged, report, timing
-from pibe.cost.attribution import Attribution, attribute
 from pibe.cost.mitigations import Mitigations
 from pibe.profiles.inputs import read_input
 from pibe.support.charts import check_chart_path, write_chart
@@ -17,8 +16,6 @@ from pibe.support.progress import Steps
 from pibe_kbuild.dispatch import warn
 from pibe_kbuild.profile import warn_if_dropped
 
-_DEFAULT_KERNEL = "defended"
-_DEFAULT_ROUNDS = 10
 # Options that mean nothing without another.
 _NEEDS = {
     "kernel_seconds": "profile",
@@ -63,29 +60,6 @@ def _read_events(args: argparse.Namespace) -> estimate.Events:
     return estimate.count_events(profile)
 
 
-def _attribute(
-    args: argparse.Namespace, host: Mitigations, steps: Steps, not_measured: dict[str, str]
-) -> Attribution:
-    # These are slow to import, and nothing else needs them.
-    from pibe.lab.bench.timed.kvm import why_no_kvm
-    from pibe.lab.building.builder import obtain
-    from pibe.lab.cost import guests
-    from pibe.lab.kernels.workspace import Workspace
-
-    name, workspace = args.kernel or _DEFAULT_KERNEL, Workspace.from_environment()
-    if name.startswith("um-"):
-        raise PibeError("User-Mode Linux has no mitigations to turn off; name an x86 kernel")
-    kernel = obtain([name], workspace, steps, as_they_are=args.no_build)[name]
-    reason = "--cpu asks for an emulated CPU" if args.cpu else why_no_kvm()
-    if not reason:
-        rounds = args.rounds or _DEFAULT_ROUNDS
-        return attribute(guests.TimedGuests(kernel, rounds, workspace.results, steps), host)
-    not_measured["attributed_time"] = reason
-    cpu = args.cpu or guests.emulated_twin()
-    counted = guests.CountedGuests(kernel, cpu, workspace.results, steps)
-    return attribute(counted, None if args.cpu else host)
-
-
 def run(args: argparse.Namespace) -> int:
     _check_options(args)
     if args.write_module:
@@ -103,7 +77,9 @@ def run(args: argparse.Namespace) -> int:
         elif events:
             ticks = args.kernel_seconds and args.kernel_seconds * measured.units["second"]
             estimated = estimate.estimate(events, measured, mitigations, ticks)
-        shares = _attribute(args, mitigations, steps, not_measured) if args.attribute else None
+        shares = (
+            args.find_shares(args, mitigations, steps, not_measured) if args.attribute else None
+        )
 
     results = report.Report(
         describe_cpu(), os.uname().release, mitigations, measured, estimated, shares, not_measured

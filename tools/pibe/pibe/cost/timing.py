@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from pibe.installer.layout import OVERLAY
 from pibe.support.errors import PibeError
+from pibe.support.paths import OVERLAY
 from pibe.support.programs import run, search_path
 
 # By probe: the ticks of one operation, or why it was not measured.

@@ -4,9 +4,8 @@
 import argparse
 from pathlib import Path
 
-from pibe.cli import Subparsers
 from pibe.profiles import listing
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 from pibe_kbuild.dispatch import printable
 
 

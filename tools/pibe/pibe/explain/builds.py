@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pibe.explain.decisions import RELINK
-from pibe.lab.kernels.workspace import Workspace
 from pibe.support.errors import PibeError
+from pibe.support.paths import build_root
 
 
 class LinkFiles(NamedTuple):
@@ -54,7 +54,7 @@ def _links_in(directory: Path) -> list[LinkFiles]:
 def _default_build() -> Path:
     here = [Path.cwd(), *Path.cwd().parents]
     output = [Path(os.environ["KBUILD_OUTPUT"])] if os.environ.get("KBUILD_OUTPUT") else []
-    demo = Workspace.from_environment().kernel("pibe").directory
+    demo = build_root() / "kernels/pibe"
     # Each directory of a tree has a modules.order, with names that start at the top.
     for directory in (*here, *output, demo):
         if _links_in(directory):

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from pibe.image.binary import Binary
-from pibe.installer.layout import OVERLAY
+from pibe.support.paths import OVERLAY
 
 SWITCHABLE = "scripts/pibe/objtool/switchable.h"
 

@@ -10,9 +10,6 @@ from typing import NamedTuple
 from pibe.installer import table
 from pibe.support.errors import PibeError
 
-# Symbolic links into the repository in an editable install, and real files in a wheel.
-OVERLAY = Path(__file__).parent.parent / "overlay"
-
 HOOKS = "scripts/pibe/hooks"
 RECORD = ".pibe-install.json"
 _SOURCES = (

@@ -5,9 +5,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from pibe.cli import Subparsers
 from pibe.support.errors import PibeError
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 from pibe.verify.findings import DEFENCES
 from pibe.verify.running import parse_status, status_faults
 

@@ -4,11 +4,10 @@
 import argparse
 import sys
 
-from pibe.cli import Subparsers
 from pibe.profiles import formats, inputs, llvm_sample, output
 from pibe.profiles.folded import format_folded
 from pibe.support.errors import PibeError
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 from pibe_kbuild.profile import warn_if_dropped
 
 

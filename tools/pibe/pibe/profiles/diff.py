@@ -5,9 +5,8 @@ import argparse
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pibe.cli import Subparsers
 from pibe.profiles import inputs, listing
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 from pibe_kbuild.profile import Profile, overlap, warn_if_dropped
 
 _FIGURES = {"delta": "+.2%", "old_share": ".2%", "new_share": ".2%"}

@@ -9,11 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from pibe.cli import Subparsers
 from pibe.profiles import inputs, output
 from pibe.profiles.merger import Merger, Normalize
 from pibe.support.errors import PibeError
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 from pibe_kbuild.dispatch import tell, warn
 from pibe_kbuild.profile import Profile, format_profile, warn_if_dropped
 from pibe_kbuild.profile_file import check_size

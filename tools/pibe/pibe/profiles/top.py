@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
 
-from pibe.cli import Subparsers
 from pibe.profiles import inputs, listing
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 from pibe_kbuild.profile import warn_if_dropped
 
 _FIGURES = {"share": ".2%", "cumulative": ".2%", "count": ","}

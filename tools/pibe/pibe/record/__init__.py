@@ -11,14 +11,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from pibe import export
-from pibe.cli import Subparsers
 from pibe.profiles import output
 from pibe.record import recording
 from pibe.record.workload import Workload
 from pibe.sampling.options import add_kernel_options
 from pibe.support.counters import Counters
 from pibe.support.errors import PibeError
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 from pibe_kbuild.atomic import write_atomically
 from pibe_kbuild.dispatch import warn
 

@@ -4,10 +4,9 @@
 import argparse
 from pathlib import Path
 
-from pibe.cli import Subparsers
 from pibe.explain import add_build_option
 from pibe.profiles import formats, inputs, output
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 from pibe_kbuild.dispatch import tell
 from pibe_kbuild.profile import warn_if_dropped
 

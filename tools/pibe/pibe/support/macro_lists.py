@@ -5,7 +5,7 @@ import csv
 import re
 from functools import cache
 
-from pibe.installer.layout import OVERLAY
+from pibe.support.paths import OVERLAY
 
 
 @cache

@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Help that ends in examples."""
+"""What the subcommands need to add themselves, and their examples, to the command line."""
 
 import argparse
 import textwrap
+from typing import TypeAlias
+
+Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def add_examples(parser: argparse.ArgumentParser, examples: dict[str, str]) -> None:

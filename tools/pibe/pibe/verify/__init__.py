@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from pibe.cli import Subparsers
 from pibe.support.counters import add_debugfs_option
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 from pibe.verify.findings import DEFENCES, Findings, Verdict, worst
 from pibe_kbuild.dispatch import printable
 

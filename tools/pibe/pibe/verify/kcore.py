@@ -12,7 +12,7 @@ from typing import BinaryIO
 from elftools.elf.elffile import ELFFile
 
 from pibe.support.errors import PibeError
-from pibe.verify.running import KALLSYMS
+from pibe.support.paths import KALLSYMS
 from pibe.verify.text import Text
 
 _KCORE = Path("/proc/kcore")

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pibe.support.errors import PibeError
+from pibe.support.paths import KALLSYMS
 from pibe.verify.findings import DEFENCES, UNGUARDED, Fault, Findings
-
-KALLSYMS = Path("/proc/kallsyms")
 
 _UNHARDENED = "it was built without CONFIG_PIBE_HARDEN"
 

@@ -61,7 +61,7 @@ def overlay(tmp_path, monkeypatch):
     ]
     put(root, {TABLE: hooks} | {name: f"{name}\n" for name in sources})
     (root / "selftests/pibe/run.sh").chmod(0o755)
-    monkeypatch.setattr(layout, "OVERLAY", root)
+    monkeypatch.setattr("pibe.support.paths.OVERLAY", root)
     return root
 
 

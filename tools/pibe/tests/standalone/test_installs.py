@@ -10,6 +10,7 @@ import pytest
 
 from entries import DEMO_KERNELS
 from pibe.installer import layout
+from pibe.support.paths import OVERLAY
 from pibe.support.programs import require, run
 from support import stock_trees
 from support.paths import REPOSITORY
@@ -67,7 +68,7 @@ def test_a_wheel_carries_every_file_and_the_overlay(tmp_path):
 
     overlay = site / "pibe/overlay"
     assert layout.overlay_files(overlay) == layout.overlay_files(REPOSITORY)
-    assert layout.overlay_files(layout.OVERLAY) == layout.overlay_files(REPOSITORY)
+    assert layout.overlay_files(OVERLAY) == layout.overlay_files(REPOSITORY)
     assert "scripts/pibe/pibe_kbuild/profile.py" in layout.overlay_files(overlay)
     assert list(overlay.glob("scripts/pibe/hooks/6.12/*.toml"))
     subprocess.run([sys.executable, "-S", "-m", "pibe", "--help"], cwd=site, check=True)

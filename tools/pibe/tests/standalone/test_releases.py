@@ -14,6 +14,7 @@ from pibe.installer.plan import plan_install
 from pibe.installer.tokens import parse
 from pibe.lab.kernels.native import sources as native_sources
 from pibe.support.errors import PibeError
+from pibe.support.paths import OVERLAY
 from pibe_kbuild.atomic import write_atomically
 from support import stock_trees
 from support.file_trees import apply_patch, snapshot
@@ -253,7 +254,7 @@ BREAKAGES = [
 @pytest.fixture(scope="module")
 def shared_tree(tmp_path_factory):
     tree = linked_copy(stock_trees.installed(), tmp_path_factory.mktemp("shared") / "linux")
-    return tree, layout.overlay_for(tree, layout.OVERLAY)
+    return tree, layout.overlay_for(tree, OVERLAY)
 
 
 @pytest.mark.parametrize(("assumption", "edit"), BREAKAGES, ids=[name for name, _ in BREAKAGES])

@@ -18,6 +18,7 @@ from pibe.lab.kernels.source import DEBIAN_TARBALL
 from pibe.lab.kernels.workspace import Workspace
 from pibe.lab.result_cache import digest
 from pibe.support.errors import PibeError
+from pibe.support.paths import OVERLAY
 from pibe.support.programs import run
 
 LINE = "6.12"
@@ -26,7 +27,7 @@ PACKAGE = f"linux-source-{LINE}"
 CODENAMES = ("bookworm", "trixie")
 SUITES = ("", "-updates", "-proposed-updates", "-backports")
 
-TABLE = table.load(sorted((layout.OVERLAY / layout.HOOKS / LINE).rglob("*.toml")))
+TABLE = table.load(sorted((OVERLAY / layout.HOOKS / LINE).rglob("*.toml")))
 
 
 def members():

@@ -6,10 +6,9 @@ import importlib
 from collections.abc import Container
 from pathlib import Path
 
-from pibe.cli import Subparsers
 from pibe.support.charts import check_chart_path
 from pibe.support.errors import PibeError
-from pibe.support.usage import add_examples
+from pibe.support.usage import Subparsers, add_examples
 
 DEFAULT_KERNELS = ("defended", "pibe")
 DEFAULT_SUITES = ("lmbench", "held-out")

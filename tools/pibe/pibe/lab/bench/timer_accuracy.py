@@ -7,12 +7,12 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 
-from pibe.cli import Subparsers
 from pibe.lab.bench.lbr import accuracy
 from pibe.lab.kernels.definitions import DEMO_PROFILE
 from pibe.lab.kernels.workspace import Workspace
 from pibe.lab.workloads import timer_training
 from pibe.sampling.sources import resolve_samples
+from pibe.support.usage import Subparsers
 from pibe_kbuild.dispatch import dispatch
 from pibe_kbuild.profile import read_profile
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from pibe.installer.layout import OVERLAY
 from pibe.lab.building import distortions
 from pibe.lab.kernels.definitions import (
     APPS_PROFILE,
@@ -21,6 +20,7 @@ from pibe.lab.workloads import timer_training, training, user_mode
 from pibe.lab.workloads.apps import training as apps_training
 from pibe.lab.workloads.apps.programs import PROGRAMS
 from pibe.lab.workloads.lbr import training as lbr_training
+from pibe.support.paths import OVERLAY
 from pibe.support.progress import Steps
 from pibe_kbuild.atomic import write_atomically, write_if_changed
 

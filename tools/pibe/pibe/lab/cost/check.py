@@ -7,7 +7,6 @@ import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from pibe.cli import Subparsers
 from pibe.cost import estimate
 from pibe.cost.command import measure_prices
 from pibe.cost.mitigations import Mitigations
@@ -20,6 +19,7 @@ from pibe.profiles.inputs import read_input
 from pibe.support.errors import PibeError
 from pibe.support.progress import Steps
 from pibe.support.tables import new_table, number_column, show
+from pibe.support.usage import Subparsers
 from pibe_kbuild.profile_file import check_size, read_stream
 
 # The kernel that each scenario describes.

@@ -7,9 +7,9 @@ the helpers that make none for cold, and leave them out of line.
 
 from pathlib import Path
 
-from pibe.installer.layout import OVERLAY
 from pibe.lab.result_cache import digest
 from pibe.profiles.llvm_sample import format_llvm_sample
+from pibe.support.paths import OVERLAY
 from pibe.support.programs import require, run
 from pibe_kbuild.atomic import write_atomically
 from pibe_kbuild.profile import read_profile

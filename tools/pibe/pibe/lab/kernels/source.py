@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from pibe.install import install
-from pibe.installer.layout import HOOKS, OVERLAY, overlay_files, overlay_for
+from pibe.installer.layout import HOOKS, overlay_files, overlay_for
 from pibe.installer.plan import plan_install
 from pibe.lab.kernels import origin
 from pibe.lab.kernels.definitions import TEST_MODULE, Definition
@@ -18,6 +18,7 @@ from pibe.lab.kernels.locks import Locks
 from pibe.lab.kernels.native import sources as native_sources
 from pibe.lab.kernels.workspace import Workspace
 from pibe.support.errors import PibeError
+from pibe.support.paths import OVERLAY
 from pibe.support.progress import Steps
 from pibe_kbuild.atomic import write_if_changed
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from pibe.lab.kernels.definitions import VARIANTS
 from pibe.lab.result_cache import ResultCache
 from pibe.support.errors import PibeError
+from pibe.support.paths import build_root
 from pibe_kbuild.kconfig import parse_config
 
 
@@ -100,8 +101,7 @@ class Workspace:
     @classmethod
     def from_environment(cls) -> "Workspace":
         linux = os.environ.get("PIBE_LINUX")
-        root = Path(os.environ.get("PIBE_BUILD") or "build").absolute()
-        return cls(root, Path(linux) if linux else None)
+        return cls(build_root(), Path(linux) if linux else None)
 
     @property
     def source(self) -> Path:

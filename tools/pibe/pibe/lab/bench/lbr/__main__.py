@@ -4,12 +4,12 @@
 import argparse
 import sys
 
-from pibe.cli import Subparsers
 from pibe.lab.bench.lbr import accuracy, speed
 from pibe.lab.kernels.definitions import DEMO_PROFILE
 from pibe.lab.kernels.workspace import Workspace
 from pibe.lab.workloads.lbr import training
 from pibe.support import tables
+from pibe.support.usage import Subparsers
 from pibe_kbuild.dispatch import dispatch
 from pibe_kbuild.profile import read_profile
 
