@@ -39,8 +39,6 @@ class _Sources:
     def misfit(self, function: str) -> str | None:
         """Return why `function` is not in the tree, or None if it is."""
         file, _, symbol = function.rpartition(":")
-        if not file:
-            return f"{symbol} has no source file"
         words = self._read_words(file) if self.claims(function) else None
         if words is None:
             return f"there is no {file}"
@@ -63,11 +61,11 @@ def check_fit(profile: Profile, srctree: Path) -> None:
     sources = _Sources(srctree)
     weights: Counter[str] = Counter()
     for edge, count in profile.counts.items():
-        weights[edge.caller] += count
+        # A profile that JumpSwitches learned names no files. Only the link can judge such callers.
+        if ":" in edge.caller:
+            weights[edge.caller] += count
     total = sum(weights.values())
-
-    # A kernel that learns knows no files. Only the link can judge its profile.
-    if set(profile.sources) == {"jumpswitch"}:
+    if not total:
         return
 
     fitting = 0

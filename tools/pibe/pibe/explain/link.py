@@ -10,11 +10,12 @@ from typing import NamedTuple
 from pibe.explain.builds import LinkFiles
 from pibe.explain.decisions import RELINK, Place, read_decisions
 from pibe.explain.switches import Switches
-from pibe.image.binary import Binary
+from pibe.image.binary import INLINED_LIST, Binary
 from pibe.image.code import STATIC_CALL_PREFIX, Code, Flow, Instruction
 from pibe.image.exemptions import exemptions
 from pibe.image.frames import Frames, Mark
 from pibe.image.space import AddressSpace, Function
+from pibe.image.thunk_list import PIBE_RETURN_THUNK
 from pibe.support.errors import PibeError
 from pibe_kbuild.dispatch import warn
 
@@ -53,11 +54,11 @@ class Link:
         path = self.files.binary
         if not self.binary.is_optimised:
             raise PibeError(f"{path} was last linked without a profile; {RELINK}")
-        inlined = self.binary.symbols["__pibe_inlined"][0]
+        inlined = self.binary.symbols[INLINED_LIST][0]
         text = self.binary.read(inlined.address, inlined.size - 1)
         if zlib.crc32(text) != self.decisions.inlined_list_crc:
             raise PibeError(f"{path} is not from the link that left the record by it; {RELINK}")
-        if not self.binary.is_module and not self.binary.mentions("pibe_return_thunk"):
+        if not self.binary.is_module and not self.binary.mentions(PIBE_RETURN_THUNK):
             warn(f"{path} lacks CONFIG_PIBE_HARDEN, so it may take its thunks out at boot")
 
     def _find_function(self, symbol: str) -> Function | None:

@@ -2,18 +2,15 @@
 """The switches that objtool planned, from their table in vmlinux: arch/x86/pibe/switch/plan.h."""
 
 import re
-import struct
 from collections import defaultdict
 from fnmatch import fnmatchcase
 from functools import cache
 
 from pibe.image.binary import Binary
+from pibe.image.switch_plan import ENTRY, TABLE_BOUNDS, EntryType
 from pibe.support.paths import OVERLAY
 
 SWITCHABLE = "scripts/pibe/objtool/switchable.h"
-
-_ENTRY = struct.Struct("<iBBH")
-_RETURN, _CALL, _ARM = range(3)
 
 
 class Switches:
@@ -23,14 +20,14 @@ class Switches:
         self.targets: dict[int, set[int]] = defaultdict(set)
         """For an indirect branch, its arms."""
 
-        table = binary.between("__pibe_plan_start", "__pibe_plan_end")
-        entries = _ENTRY.iter_unpack(binary.read(table.start, table.stop - table.start))
-        site, site_kind, function = 0, _CALL, None
-        for field, (offset, kind, _, _) in zip(table[:: _ENTRY.size], entries, strict=True):
-            if kind != _ARM:
+        table = binary.between(*TABLE_BOUNDS)
+        entries = ENTRY.iter_unpack(binary.read(table.start, table.stop - table.start))
+        site, site_kind, function = 0, EntryType.CALL, None
+        for field, (offset, kind, _, _) in zip(table[:: ENTRY.size], entries, strict=True):
+            if kind != EntryType.ARM:
                 site, site_kind = field + offset, kind
                 function = binary.function_at(site)
-            elif site_kind == _CALL:
+            elif site_kind == EntryType.CALL:
                 self.targets[site].add(field + offset)
             elif function:
                 self.returning_to[field + offset].add(function.address)

@@ -32,6 +32,9 @@ _SECTION_TYPE_OFFSET, _SECTION_ADDRESS_OFFSET = 4, 16  # of sh_type and sh_addr 
 # Far from any kernel address, and from each of the module's own.
 _MODULE_DATA = 1 << 30
 
+# The plugin lists the functions that it inlined in a string of this name.
+INLINED_LIST = "__pibe_inlined"
+
 
 class Symbol(NamedTuple):
     name: str
@@ -201,6 +204,13 @@ class Binary:
     def address_of(self, name: str) -> int | None:
         return self.symbols[name][0].address if name in self.symbols else None
 
+    def extent_of(self, name: str) -> range | None:
+        """Return the addresses that the first symbol of that name covers."""
+        if name not in self.symbols:
+            return None
+        symbol = self.symbols[name][0]
+        return range(symbol.address, symbol.address + symbol.size)
+
     def code_named(self, name: str) -> list[int]:
         """Return the addresses of the symbols of that name that are in code, in order."""
         return [
@@ -220,7 +230,7 @@ class Binary:
     @property
     def is_optimised(self) -> bool:
         """Did PIBE inline calls in this link, and mark them in the debug information?"""
-        return "__pibe_inlined" in self.symbols
+        return INLINED_LIST in self.symbols
 
     @cached_property
     def _undefined(self) -> set[str]:

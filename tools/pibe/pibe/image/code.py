@@ -10,13 +10,11 @@ from typing import NamedTuple
 import iced_x86
 from iced_x86 import FlowControl
 
-from pibe.image import patches
+from pibe.image import patches, thunk_list
 from pibe.image.space import AddressSpace, Function
 
 STATIC_CALL_PREFIX = "__SCT__"
 
-_RETURN_THUNK = "__x86_return_thunk"
-_INDIRECT_THUNK_PREFIX = "__x86_indirect_"
 _FTRACE_HOOK = "__fentry__"
 _DISPLACEMENT_BYTES = 4
 
@@ -178,12 +176,12 @@ class Code:
         branch = Instruction(decoded.ip, decoded.len, flow, conditional)
         callee = None if target is None else self._space.function_at(target)
         symbol = symbol or (callee.name if callee else "")
-        if symbol == _RETURN_THUNK:
+        if symbol == thunk_list.LINKED_RETURN_THUNK:
             return branch._replace(flow=Flow.RETURN)
         if symbol == _FTRACE_HOOK:
             return branch._replace(flow=Flow.PLAIN, patched=True)
         leaves = branch._replace(flow=Flow.TAIL_CALL) if flow is Flow.JUMP else branch
-        if symbol.startswith(_INDIRECT_THUNK_PREFIX):
+        if symbol.startswith(thunk_list.STOCK_INDIRECT_PREFIX):
             return leaves
         if target is None or (callee and target == callee.start):
             return leaves._replace(target=target, symbol=symbol)

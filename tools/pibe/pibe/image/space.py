@@ -8,8 +8,9 @@ from functools import cache
 from pibe.image import landmarks, thunk_list
 from pibe.image.binary import Binary
 
-# These count in full: the second starts where a passage ends, and a kernel may have only the first.
-_THUNKS = ("__x86_indirect_thunk_array", "__x86_return_thunk")
+# The passages of landmarks.h can miss these two. One passage ends where the return thunk starts,
+# and a kernel that has no return thunk may have no passage at all.
+_THUNKS = (thunk_list.LINKED_INDIRECT_THUNKS, thunk_list.LINKED_RETURN_THUNK)
 # With its RET patched into a jump, a thunk can outgrow its symbol's size.
 _THUNK_BYTES = 16
 

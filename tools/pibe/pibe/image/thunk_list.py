@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What counts as a thunk. The header that objtool and the selftests also read defines the terms."""
+"""What counts as a thunk, read from the header that objtool and the selftests also use.
+
+That header explains the kinds of entry and of site.
+"""
 
 from enum import Enum, auto
 from functools import cache
@@ -9,7 +12,21 @@ from pibe.support.macro_lists import uses_of
 
 FILE = "arch/x86/pibe/thunk_list.h"
 
-# In the order of the instruction encoding.
+# The thunks that have a role of their own. The tests check that the header lists each.
+LINKED_RETURN_THUNK = "__x86_return_thunk"
+LINKED_INDIRECT_THUNKS = "__x86_indirect_thunk_array"
+PIBE_RETURN_THUNK = "pibe_return_thunk"
+FENCED_RETURN = "pibe_fenced_return"
+PRIVATE_RETURN = "pibe_private_return"
+ENDBR_THUNKS = "pibe_endbr_thunk_array"
+CALL_DEPTH_THUNK = "call_depth_return_thunk"
+ITS_RETURN_THUNK = "its_return_thunk"
+SAFE_RET_THUNKS = ("srso_return_thunk", "srso_alias_return_thunk")
+
+# The name of every indirect thunk of stock Linux starts so, in kernels older than the header too.
+STOCK_INDIRECT_PREFIX = "__x86_indirect_"
+
+# These are in the order of the instruction encoding.
 REGISTERS = (
     *("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi"),
     *("r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"),
@@ -71,11 +88,13 @@ def entries() -> tuple[Entry, ...]:
 
 
 def text_bounds() -> tuple[str, str]:
+    """Return the symbols at the start and the end of the text that holds the thunks."""
     [(first, end)] = uses_of("PIBE_THUNK_TEXT", FILE)
     return first, end
 
 
 def outliers() -> list[str]:
+    """Return the thunk code that lies outside text_bounds()."""
     return _names("PIBE_THUNK_OUTLIER")
 
 

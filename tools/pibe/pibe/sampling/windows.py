@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pibe.image.space import AddressSpace
+from pibe.image.thunk_list import ITS_RETURN_THUNK
 from pibe.sampling.samples import Pair, Samples
 
 Addresses = NDArray[np.uint64]
@@ -81,7 +82,7 @@ def _with_lost_its_records(space: AddressSpace, windows: Windows) -> Windows:
     It keeps the records of all other code. The next record then starts in the jump's target.
     """
     sources, targets, follows = windows
-    if not space.vmlinux.mentions("its_return_thunk"):
+    if not space.vmlinux.mentions(ITS_RETURN_THUNK):
         return windows
     entered = np.roll(targets, 1)
     is_gap = follows & _is_in_no_file(space, entered) & (entered & np.uint64(_UPPER_HALF) != 0)

@@ -10,14 +10,14 @@ from itertools import combinations, product
 
 from iced_x86 import Instruction
 
-from pibe.image import patches
+from pibe.image import patches, thunk_list
 from pibe.image.thunk_list import EntryKind, Sites
 from pibe.support.errors import PibeError
 from pibe.verify import features
 from pibe.verify.findings import LVI, RETURN_RETPOLINE, Fault, Findings
 from pibe.verify.image import Image
 from pibe.verify.text import DISPLACEMENT_BYTES, INT3, Text, decoder, displacement
-from pibe.verify.thunks import LINKED_RETURN_THUNK, Judge, Machine
+from pibe.verify.thunks import Judge, Machine
 
 _NOP = b"\x90"
 _JUMP = b"\xe9"
@@ -28,10 +28,6 @@ _STORE_BYTES = 4
 _RETPOLINE_BYTES = 32
 
 _PANICS = "sets no speculation trap that boot can find"
-_FENCE = "pibe_fenced_return"
-_ENDBR_THUNKS = "pibe_endbr_thunk_array"
-# Safe-RET is a return retpoline.
-_SAFE_RET_THUNKS = ("srso_return_thunk", "srso_alias_return_thunk")
 # Each doubles the work. Linux 6.12 has two.
 _MAX_OTHER_FEATURES = 6
 
@@ -74,7 +70,7 @@ class _Boot:
 
     def machines(self) -> Iterator[Machine]:
         thunks = (e.name for e in self._layout.entries.values() if e.kind is EntryKind.CPU_RETURN)
-        has_ibt = self._image.extent_of(_ENDBR_THUNKS) is not None
+        has_ibt = self._image.extent_of(thunk_list.ENDBR_THUNKS) is not None
         for cpu_thunk in (None, *thunks):
             yield Machine(cpu_thunk, checks_endbr=False)
             if has_ibt:
@@ -99,14 +95,15 @@ class _Boot:
         return extent.start
 
     def _pibe_entry(self, machine: Machine) -> str | None:
-        if RETURN_RETPOLINE in self._built and machine.cpu_thunk not in _SAFE_RET_THUNKS:
-            return "pibe_return_thunk"
-        return _FENCE if LVI in self._built else None
+        # Safe-RET is a return retpoline already.
+        if RETURN_RETPOLINE in self._built and machine.cpu_thunk not in thunk_list.SAFE_RET_THUNKS:
+            return thunk_list.PIBE_RETURN_THUNK
+        return thunk_list.FENCED_RETURN if LVI in self._built else None
 
     def return_thunk(self, machine: Machine) -> int:
         """Return where the listed returns will go."""
         first = None if machine.tracks_call_depth else self._pibe_entry(machine)
-        return self._address_of(first or machine.cpu_thunk or LINKED_RETURN_THUNK)
+        return self._address_of(first or machine.cpu_thunk or thunk_list.LINKED_RETURN_THUNK)
 
     def thunks_on(self, machine: Machine, others: Set[int]) -> Text:
         thunks = self._layout.copy_thunks(self._image.text)
@@ -134,7 +131,7 @@ class _Boot:
         return (
             instruction.ip in self._returns
             and instruction.is_jmp_near
-            and instruction.near_branch_target == self._address_of(LINKED_RETURN_THUNK)
+            and instruction.near_branch_target == self._address_of(thunk_list.LINKED_RETURN_THUNK)
         )
 
     def _moved(self, replacement: range, site: int, returns_to: int) -> bytes:
@@ -151,7 +148,7 @@ class _Boot:
 
     def _join_return_thunks(self, thunks: Text, machine: Machine) -> None:
         if machine.tracks_call_depth:
-            source, target = "pibe_private_return", self._pibe_entry(machine)
+            source, target = thunk_list.PRIVATE_RETURN, self._pibe_entry(machine)
         else:
             source, target = "pibe_thunk_exit", machine.cpu_thunk
         if target:
@@ -167,9 +164,9 @@ class _Boot:
                 self.trapless.add(address)
                 continue
             site = address + trap + len(_TRAP) + _STORE_BYTES
-            thunks.write(site, _jump(site, self._address_of(_FENCE)))
+            thunks.write(site, _jump(site, self._address_of(thunk_list.FENCED_RETURN)))
             if machine.checks_endbr:
-                check = self._layout.addresses[entry._replace(symbol=_ENDBR_THUNKS).name]
+                check = self._layout.addresses[entry._replace(symbol=thunk_list.ENDBR_THUNKS).name]
                 thunks.write(address + trap, _jump(address + trap, check))
 
 

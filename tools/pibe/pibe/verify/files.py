@@ -9,6 +9,7 @@ from elftools.common.exceptions import ELFError
 
 from pibe.image import compression
 from pibe.image.binary import Binary
+from pibe.image.thunk_list import PIBE_RETURN_THUNK
 from pibe.support.errors import PibeError
 from pibe.verify.boot import check_thunks
 from pibe.verify.findings import DEFENCES, UNGUARDED, Fault, Findings
@@ -31,7 +32,7 @@ def check_file(path: Path, wanted: frozenset[str], findings: Findings) -> None:
             _check_module_mark(binary, findings)
         elif binary.is_module or not binary.section(".init.text"):
             raise PibeError(f"this is neither a linked kernel nor a module; {_NAME_ANOTHER}")
-        elif binary.mentions("pibe_return_thunk"):
+        elif binary.mentions(PIBE_RETURN_THUNK):
             built = _check_options(binary, wanted, findings)
         elif binary.mentions("start_kernel"):
             findings.faults.append(Fault("it was built without CONFIG_PIBE_HARDEN"))

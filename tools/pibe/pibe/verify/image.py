@@ -6,9 +6,10 @@ from functools import cached_property
 from pibe.image import thunk_list
 from pibe.image.binary import Binary
 from pibe.image.exemptions import exemptions
+from pibe.image.switch_plan import STUB_BOUNDS
 from pibe.support.errors import PibeError
 from pibe.verify.text import DISPLACEMENT_BYTES, Text, displacement
-from pibe.verify.thunks import STUB_BOUNDS, Layout
+from pibe.verify.thunks import Layout
 
 # A module's imports are put within its reach, but beyond its code and data.
 _IMPORTS = 3 << 29
@@ -24,12 +25,7 @@ class Image:
 
     def extent_of(self, name: str) -> range | None:
         """Return the addresses of a symbol of vmlinux. A module's own namesake is not that."""
-        if self.binary.is_module:
-            return self._imports.get(name)
-        if name not in self.binary.symbols:
-            return None
-        symbol = self.binary.symbols[name][0]
-        return range(symbol.address, symbol.address + symbol.size)
+        return self._imports.get(name) if self.binary.is_module else self.binary.extent_of(name)
 
     @cached_property
     def _imports(self) -> dict[str, range]:

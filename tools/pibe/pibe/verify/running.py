@@ -4,6 +4,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from pibe.image.thunk_list import PIBE_RETURN_THUNK
 from pibe.support.errors import PibeError
 from pibe.support.paths import KALLSYMS
 from pibe.verify.findings import DEFENCES, UNGUARDED, Fault, Findings
@@ -57,4 +58,4 @@ def check_running(
 def _lacks_thunk() -> bool:
     """Anyone may read the names in kallsyms, under lockdown too."""
     names = KALLSYMS.read_bytes() if KALLSYMS.exists() else b""
-    return b" _stext\n" in names and b" pibe_return_thunk\n" not in names
+    return b" _stext\n" in names and f" {PIBE_RETURN_THUNK}\n".encode() not in names

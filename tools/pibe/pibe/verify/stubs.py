@@ -14,13 +14,11 @@ from typing import NamedTuple
 
 from iced_x86 import Code, ConditionCode, Instruction, OpKind, Register
 
+from pibe.image.switch_plan import POISON
 from pibe.image.thunk_list import REGISTERS
 from pibe.verify.branches import Branch, as_branch
 from pibe.verify.operands import WORD_BYTES, addresses_stack, drops_word, number_of
 from pibe.verify.text import INT3, Ranges, Text
-
-# In the middle of the last 2 MiB, which x86-64 leaves unmapped.
-POISON = 2**64 - 2**20
 
 _R11 = REGISTERS.index("r11")
 # What the code at a wrongly guessed target could use.

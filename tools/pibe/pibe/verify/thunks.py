@@ -8,16 +8,20 @@ from typing import NamedTuple
 from iced_x86 import FlowControl
 
 from pibe.image import thunk_list
-from pibe.image.thunk_list import REGISTERS, Entry, EntryKind, Sites
+from pibe.image.switch_plan import STUB_BOUNDS
+from pibe.image.thunk_list import (
+    CALL_DEPTH_THUNK,
+    LINKED_RETURN_THUNK,
+    REGISTERS,
+    Entry,
+    EntryKind,
+    Sites,
+)
 from pibe.support.errors import PibeError
 from pibe.verify.branches import Branch
 from pibe.verify.findings import LVI, RETPOLINE, RETURN_RETPOLINE
 from pibe.verify.text import Ranges, Text
 from pibe.verify.walker import Path, Walker
-
-CALL_DEPTH_THUNK = "call_depth_return_thunk"
-LINKED_RETURN_THUNK = "__x86_return_thunk"
-STUB_BOUNDS = ("__pibe_switches_start", "__pibe_switches_end")
 
 
 class Layout:

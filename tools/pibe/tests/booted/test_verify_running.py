@@ -11,12 +11,12 @@ import pytest
 import pibe
 import pibe_kbuild
 from pibe import cli
+from pibe.image.switch_plan import POISON
 from pibe.lab import guest_programs
 from pibe.verify import running
 from pibe.verify.branches import find_branches
 from pibe.verify.findings import DEFENCES
 from pibe.verify.live import check_copy
-from pibe.verify.stubs import POISON
 from pibe.verify.text import Ranges
 from support.mutants import CALL, INT3, JUMP, LFENCE, NOP, RET, LiveCopy, relative
 from support.selftests import MACHINES

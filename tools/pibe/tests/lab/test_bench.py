@@ -45,7 +45,7 @@ def test_lmbench_tests_weigh_about_the_same(counted):
 @pytest.mark.parametrize("region", ["thunks", "switches"])
 def test_entries_are_counted_exactly(kernel, monkeypatch, region):
     """Each write to /dev/null calls write_null() once, and that ends in an unfenced return."""
-    monkeypatch.setattr(Image, region, property(lambda image: [image._symbols["write_null"]]))
+    monkeypatch.setattr(Image, region, property(lambda image: [image.extent("write_null")]))
     tests = count_briefly(kernel("baseline"), ["lmbench"])["lmbench"]
     write = tests["write"]
     assert list(getattr(write, region).values()) == [write.iterations]

@@ -7,13 +7,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from elftools.elf.constants import SH_FLAGS
-from elftools.elf.elffile import ELFFile
-
-from pibe.image import thunk_list
+from pibe.image import switch_plan, thunk_list
+from pibe.image.binary import Binary
+from pibe.support.errors import PibeError
 from pibe.support.programs import require, run
-
-_SWITCH_TABLE = ".pibe_switches"
 
 # SRSO and page table isolation align parts of .text to 2 MiB. No function holds such a run.
 _PADDING = re.compile(rb"\xcc{256,}|\x90{256,}|\x00{256,}")
@@ -24,44 +21,36 @@ class Image:
         self._path = vmlinux
 
     @cached_property
-    def _symbols(self) -> dict[str, range]:
-        nm = [require("llvm-nm", "llvm-22"), "--defined-only", "--format=posix", str(self._path)]
-        rows = (line.rsplit(" ", 3) for line in run(nm).splitlines())
-        return {
-            name: range(int(address, 16), int(address, 16) + int(size, 16))
-            for name, _, address, size in rows
-        }
+    def _binary(self) -> Binary:
+        return Binary(self._path)
 
     def extent(self, symbol: str) -> range:
-        return self._symbols[symbol]
+        extent = self._binary.extent_of(symbol)
+        if extent is None:
+            raise PibeError(f"{self._path} has no symbol {symbol}; name another kernel")
+        return extent
 
     def _between(self, first: str, end: str) -> list[range]:
-        if end not in self._symbols:
-            return []
-        return [range(self._symbols[first].start, self._symbols[end].start)]
+        return [self._binary.between(first, end)] if end in self._binary.symbols else []
 
     @property
     def thunks(self) -> list[range]:
         """Where the thunks are. A kernel that is not hardened is counted without any."""
         thunks = self._between(*thunk_list.text_bounds())
-        outliers = [self._symbols[name] for name in thunk_list.outliers() if name in self._symbols]
-        return thunks + outliers if thunks else []
+        outliers = map(self._binary.extent_of, thunk_list.outliers())
+        return thunks + [each for each in outliers if each is not None] if thunks else []
 
     @property
     def switches(self) -> list[range]:
-        return self._between("__pibe_switches_start", "__pibe_switches_end")
+        return self._between(*switch_plan.STUB_BOUNDS)
 
     def text_bytes(self) -> int:
         """Return the size of all code, with the switch stubs and their table."""
         # The room for the stubs looks like padding until the kernel fills it at boot.
-        total = sum(stubs.stop - stubs.start for stubs in self.switches)
-        with self._path.open("rb") as file:
-            for section in ELFFile(file).iter_sections():
-                if section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR:
-                    code = self._without_stubs(section.data(), section["sh_addr"])
-                    total += len(_PADDING.sub(b"", code))
-                elif section.name == _SWITCH_TABLE:
-                    total += section["sh_size"]
+        total = sum(map(len, self.switches)) + len(self._binary.section(switch_plan.SECTION))
+        for section in self._binary.code_sections:
+            code = self._binary.read(section.start, len(section))
+            total += len(_PADDING.sub(b"", self._without_stubs(code, section.start)))
         return total
 
     def _without_stubs(self, code: bytes, address: int) -> bytes:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 import iced_x86
 from iced_x86 import Mnemonic, OpKind
 
+from pibe.image import thunk_list
 from pibe.image.code import Instruction
 from pibe.image.frames import Frames
 from pibe.image.space import Function
@@ -27,7 +28,7 @@ _WAKE_FUNCTIONS = (
     "woken_wake_function",
 )
 _POINTER_BYTES = 8
-_THUNK_PREFIX = "__x86_indirect_thunk_"
+_REGISTERS = [getattr(iced_x86.Register, name.upper()) for name in thunk_list.REGISTERS]
 
 
 class Targets:
@@ -35,9 +36,9 @@ class Targets:
         self._program = program
         self._frames = Frames(program.space)
         self._thunks = {
-            self._address_of(_THUNK_PREFIX + name.lower()): register
-            for name, register in vars(iced_x86.Register).items()
-            if name.startswith("R")
+            self._address_of(entry.name): _REGISTERS[entry.register]
+            for entry in thunk_list.entries()
+            if entry.symbol == thunk_list.LINKED_INDIRECT_THUNKS and entry.register is not None
         }
         under = Counter[Function]()
         for seen in sightings.calls.values():
