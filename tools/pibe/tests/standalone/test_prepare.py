@@ -100,6 +100,9 @@ def test_any_name_makes_a_c_string(prepare):
         [(1, "drivers/char/mem.c:__sysvec_timer")],
         [(1, "fs/read_write.c:vfs_read.llvm.123")],
         [(20, "fs/moved.c:f"), (20, "fs/read_write.c:renamed"), (60, "fs/read_write.c:vfs_read")],
+        # Only the link can judge learned callers, whether alone or merged with others.
+        [(1, "vfs_read")],
+        [(900, "vfs_read"), (1, "fs/read_write.c:vfs_read")],
     ],
 )
 def test_related_profile_passes_quietly(prepare, callers):
@@ -122,7 +125,6 @@ def test_busy_out_of_tree_module_passes_with_a_warning(prepare):
         ("sys/kern/vfs.c:f", "there is no sys/kern/vfs.c"),
         ("fs/read_write.c:vfs_rea", "fs/read_write.c has no vfs_rea"),
         ("fs/read_write.c:old_read", "fs/read_write.c has no old_read"),
-        ("vfs_read", "vfs_read has no source file"),
         (f"fs/{'x' * 300}.c:f", "there is no fs/xxx"),
     ],
 )
@@ -130,6 +132,13 @@ def test_unrelated_profile_is_refused_at_its_heaviest_misfit(prepare, caller, ca
     result = prepare(called_from((2, "fs/a.c:f"), (1, "fs/read_write.c:vfs_read"), (900, caller)))
     assert result.returncode == 1
     assert f"my.profile:4: the profile is from an unrelated kernel: {cause}" in result.stderr
+    assert not Path("obj").exists()
+
+
+def test_callers_without_a_file_do_not_hide_an_unrelated_profile(prepare):
+    result = prepare(called_from((2, "fs/a.c:f"), (1, "fs/read_write.c:vfs_read"), (900, "f")))
+    assert result.returncode == 1
+    assert "my.profile:2: the profile is from an unrelated kernel: there is no" in result.stderr
     assert not Path("obj").exists()
 
 

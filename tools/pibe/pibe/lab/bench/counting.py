@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from pibe.image import binary
 from pibe.lab import guest
 from pibe.lab.bench.image import Image
 from pibe.lab.kernels.workspace import Kernel
@@ -136,7 +137,7 @@ def counted_inputs(kernel: Kernel) -> list[object]:
         *(kernel.image, kernel.cmdline),
         *(Path(require(program, package)) for program, package in tools.items()),
         *(Path(guest.__file__), Path(guest.__file__).with_name("guest_init.sh")),
-        *(Path(__file__), Path(__file__).with_name("image.py")),
+        *(Path(__file__), Path(__file__).with_name("image.py"), Path(binary.__file__)),
         *sorted(_COUNTER.glob("*.[ch]")),
         *sorted(workload.SOURCES.glob("*.h")),
     ]
