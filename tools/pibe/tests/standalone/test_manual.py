@@ -25,7 +25,7 @@ MAP_ROW = re.compile(r"((?:  )+)(\S+)  +\S.*")
 @cache
 def files() -> list[Path]:
     paths = [path for folder in FOLDERS for path in (REPOSITORY / folder).rglob("*")]
-    paths.append(REPOSITORY / "Kconfig.pibe")
+    paths += (REPOSITORY / "Kconfig.pibe", REPOSITORY / "pyproject.toml")
     return [path for path in paths if path.is_file() and path.suffix != ".pyc"]
 
 
