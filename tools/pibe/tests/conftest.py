@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Fixtures for tests that need a real kernel.
+"""The markers, and the fixtures for tests that need a real kernel.
+
+The tests are sorted by what they need. Those in standalone/ need no kernel, those in built/ need
+a kernel build, and those in booted/ boot one. lab/ tests the builder and the benchmarks, and
+upstream/ runs tests that others wrote. Shared code is in support/, and input files in data/.
 
 The kernels are the demo's, under $PIBE_BUILD, and are built if they are missing or stale. With
 PIBE_NO_BUILD=1 they are used as they are. Tests that use them carry the marker "kernel", so
@@ -45,7 +49,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def bugs_are_raised(monkeypatch):
-    """Or a test that expects a refusal would take a crash for one."""
+    """Let unexpected exceptions through, or a test that expects a refusal would accept a crash."""
 
     def reraise(error):
         raise error
@@ -67,7 +71,8 @@ def kernel(workspace, request):
     if may_build:
         with Steps() as steps:
             Source(workspace, Locks(workspace.locks, steps), steps).update()
-            # Or one worker might copy from the demo's objects while another still builds there.
+            # Build the demo's kernels first, or one worker might copy from their objects while
+            # another still builds there.
             if xdist.is_xdist_worker(request):
                 build(DEMO_KERNELS, workspace, steps)
 

@@ -50,7 +50,7 @@ for module in list(sys.modules.values()):
 
 @pytest.fixture(scope="module")
 def command_files():
-    """/bin/pibe, and what it loads, at the same paths as here."""
+    """Return the files that a guest needs to run /bin/pibe, at the paths that they have here."""
     python = os.path.realpath(sys.executable)
     path = os.pathsep.join(str(Path(each.__file__).parents[1]) for each in (pibe, pibe_kbuild))
     modules = subprocess.check_output(

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The collector. It is built here, and runs in guests only."""
+"""Test the collector, the program that gathers samples from a running kernel.
+
+It is built on this machine, but runs only in guests.
+"""
 
 import os
 import re
@@ -184,7 +187,7 @@ def test_cpus_and_modules_that_come_and_go(collect, kernel):
 
 @pytest.mark.sampling
 def test_windows_through_bpf(collect, kernel):
-    """The replay also takes the program for real records past the verifier."""
+    """A replay also has the BPF verifier check the program that reads real records."""
     caller, callee, thunk, entry = (
         address_of(kernel("tracing-baseline"), name)
         for name in ("ksys_read", "vfs_read", "__x86_return_thunk", "asm_exc_page_fault")

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Boot-time selection under IBRS, eIBRS, RRSBA, BHI, ITS and AutoIBRS.
+"""Test what PIBE selects at boot on CPUs with IBRS, eIBRS, RRSBA, BHI, ITS or AutoIBRS.
 
-Stock Linux is the same kernel under pibe=off, since `baseline` has no thunks to select.
+QEMU emulates none of these, so support/described_cpu.py imitates them. Each boot is compared with
+the same kernel under pibe=off, since the kernel `baseline` has no thunks to select.
 """
 
 import re
@@ -129,7 +130,10 @@ LIVE_TEXT = "/selftests/live_text_test >/out/live-text 2>&1 || true\n"
 
 @pytest.fixture(scope="module")
 def machine(run, kernel):
-    """machine(NAME, CASE) is what was observed of that boot, or with stock=True under pibe=off."""
+    """machine(NAME, CASE) boots that kernel on the case's CPU, and returns what gdb observed.
+
+    With stock=True it boots under pibe=off.
+    """
 
     @cache
     def boot(name, case, stock=False):
@@ -245,7 +249,7 @@ def test_vulnerability_files_are_true(machine, name, case):
     ],
 )
 def test_the_boot_log_tells_of_rrsba(machine, case, state):
-    # The status file asks the CPU again, when gdb no longer answers for it.
+    # Read the boot log: the status file asks the CPU again, after gdb has stopped answering for it.
     assert f"pibe: rrsba: {state}\n" in machine("pibe", case).result.console
 
 

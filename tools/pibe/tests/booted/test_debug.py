@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The counters and the switches under lockdep, KASAN and DEBUG_ENTRY, while NMIs arrive."""
+"""Test the counters and the switches under lockdep, KASAN and DEBUG_ENTRY, while NMIs arrive."""
 
 import re
 
@@ -36,7 +36,7 @@ cat /proc/interrupts /proc/lockdep_stats >/out/statistics
 
 
 def under_nmis(run, name, start="", meanwhile="", finish=""):
-    """Return the guest's files and the number of NMIs, having checked that the checkers ran."""
+    """Return the guest's files and the number of NMIs. Fail unless KASAN and lockdep were on."""
     script = UNDER_NMIS.format(start=start, meanwhile=meanwhile, finish=finish)
     result = run(name, script, files=workload.guest_programs(), cpus=2, timeout=TIMEOUT)
     files = as_text(result.files)

@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""x86-64 defconfig: its targets, its modules, and the baseline that it is compared with."""
+"""Test PIBE on x86-64 defconfig: the thunks that are left, the text size and the modules.
+
+Other tests make sure that the baseline differs in nothing but PIBE, so that the comparison is
+fair.
+"""
 
 import json
 import re
@@ -70,7 +74,7 @@ def test_the_baseline_is_counted_without_its_thunks(kernel, machine):
 
 
 def test_the_baseline_keeps_its_other_mitigations(boot):
-    """This CPU needs PTI."""
+    """The emulated CPU needs PTI, so the baseline must show it as on."""
 
     def vulnerabilities(name, cmdline):
         result = boot(name, VULNERABILITIES, cpu=MACHINES["its"][0], cmdline=cmdline).check()

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What each defence promises alone, by the instructions that execute.
+"""Test what each defence promises when it is the only one, by the instructions that execute.
 
 Retpolines promise no bare indirect branch, and return retpolines no bare return. LVI promises
-both, since its fences are in the thunks. To tell the two kinds apart, a machine leaves one of them
-to PIBE, and has stock Linux thunk the other.
+both, since its fences are in the thunks. To tell the two kinds of branch apart, each machine has
+stock Linux thunk one kind and leave the other to PIBE.
 """
 
 from functools import cache
@@ -45,7 +45,7 @@ def test_a_defence_leaves_none_of_its_branches_bare(kernel, counted, name, branc
     ("name", "branches"), [("retpoline-only", "returns"), ("return-only", "calls")]
 )
 def test_a_defence_leaves_the_other_branches_to_stock_linux(kernel, counted, name, branches):
-    """This also shows that those machines do leave bare what they are meant to."""
+    """This also proves that stock Linux really leaves those branches bare on these machines."""
     assert bare_places(kernel(name), counted(name, branches))
 
 

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Retpolines make IBT's check. No emulator has IBT, so pibe=endbr asks for that check."""
+"""Test that retpolines check for ENDBR at their target, as IBT does for a bare branch.
+
+QEMU does not emulate IBT, so the guests ask for the check with pibe=endbr.
+"""
 
 import re
 
@@ -11,13 +14,13 @@ from support.selftests import INTERRUPTS, LIVE_TEXT, MACHINES, as_text, parse_st
 
 pytestmark = pytest.mark.jumpswitch
 
-# Built by GCC without kCFI, and by Clang with it.
+# The first is built by GCC without kCFI, and the second by Clang with kCFI.
 KERNELS = ["gcc", "tracing-jumpswitch"]
 BAD_CALL = f"""
 insmod /modules/pibe_selftest.ko
 sh -c 'echo 1 >{SELFTEST}/run_past_endbr' 2>/dev/null && echo survived || echo killed
 """
-# GCC folds the two empty functions into one.
+# Either name may appear, because GCC folds the two empty functions into one.
 COMPLAINT = r"pibe: Missing ENDBR: (?:in)?direct_target\+0x4/"
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""An out-of-tree module is profiled, optimised, thunked and checked, as a user would do it."""
+"""Test that a user can profile, optimise, check and load an out-of-tree module."""
 
 import re
 import shutil
@@ -30,14 +30,14 @@ def test_a_module_goes_through_every_step(kernel, workspace, run, tree, tmp_path
     profile.write_bytes(run("profile", script).files["edges"])
     assert re.search(rf"^{PAIRS}\tpibe_selftest.c:call_pair\t", profile.read_text(), re.MULTILINE)
 
-    # The tree as it is after the build of "pibe", but for the profile.
+    # Make the tree look as it does after the build of "pibe", except for the profile.
     shutil.copy(kernel("pibe").config, tree.config)
     shutil.copy(kernel("pibe").directory / "Module.symvers", tree.objects)
     tree.configure(PIBE_OPTIMIZE_PROFILE=f'"{profile}"')
     tree.make("-f", "tiny.mk", "objects", "OBJECTS=scripts/pibe/profile.txt")
     directory = shutil.copytree(workspace.source / TEST_MODULE, tmp_path / "module")
     source = directory / "pibe_selftest.c"
-    # PIBE respects noinline, which the counting tests need.
+    # The module has noinline for the counting tests. Remove it, or PIBE would inline nothing.
     source.write_text(source.read_text().replace("noinline void __VA_ARGS__", "void __VA_ARGS__"))
     build = "-f", tree.source / "Makefile", f"M={directory}", "modules"
     assert "warning" not in tree.make(*build).lower()

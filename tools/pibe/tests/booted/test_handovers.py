@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Firmware calls, suspend, hibernation and kexec, whose code runs where the thunks are not.
+"""Test firmware calls, suspend, hibernation and kexec on a hardened kernel.
 
-Each must work on a hardened kernel, and leave its defences on.
+Each hands the CPU to code that runs where the thunks are out of reach. Each must still work, and
+leave the defences on.
 """
 
 import re
@@ -82,7 +83,10 @@ def test_efi_variables(survives, tmp_path, bits):
 
 
 def way_back_from_32_bit_firmware(binary):
-    """Decode up to the first return. It is in .rodata, where no other check looks."""
+    """Return the EFI trampoline's instructions up to its first return.
+
+    The trampoline is in .rodata, where no other check looks.
+    """
     (trampoline,) = binary.symbols["__efi64_thunk_ret_tramp"]
     code = list(Decoder(64, binary.read(trampoline.address, trampoline.size)))
     end = next(i for i, insn in enumerate(code) if insn.flow_control == FlowControl.RETURN)

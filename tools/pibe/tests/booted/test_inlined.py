@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""An optimised kernel knows what was inlined: it refuses live patches of it, and warns tracers."""
+"""Test that an optimised kernel knows which of its functions PIBE inlined.
+
+It must refuse live patches of those functions, and warn tracers that they will miss calls.
+"""
 
 import re
 
@@ -8,7 +11,7 @@ import pytest
 from support.guest_scripts import COPY, TRACEFS
 from support.selftests import PIBE, as_text
 
-# Hot in the training workload. The tracing kernel's CONFIG_PIBE_KEEP_WHOLE names it.
+# This function is hot in training, but the tracing kernel names it in CONFIG_PIBE_KEEP_WHOLE.
 KEPT_WHOLE = "write_null"
 REMEDY = "CONFIG_PIBE_KEEP_WHOLE"
 
@@ -57,7 +60,7 @@ def attempts(boot, inlined):
     }
     script = ATTEMPT
     for name, command in commands.items():
-        # Far enough apart that the log holds none back.
+        # Pause between attempts, so that the log's rate limit drops no warning.
         script += f"attempt {name}-inlined '{command.format(inlined)}'; sleep 2\n"
         script += "[ ! -e events/fprobes ] || echo 0 >events/fprobes/enable\n"
         script += f"attempt {name}-whole '{command.format(KEPT_WHOLE)}'\n"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Kernels that learn their switches while they run."""
+"""Test kernels that learn their switches while they run, instead of from a profile."""
 
 import re
 from functools import cache
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.jumpswitch
 
 
 def sites(text):
-    """By function, the kind, the state and the targets' functions of each of its sites."""
+    """Return each function's sites, as (kind, state, names of the targets' functions)."""
     found = {}
     for line in text.splitlines():
         place, kind, state, *targets = line.split("\t")
@@ -93,7 +93,7 @@ def test_a_bpf_trampoline_calls_through_a_thunk(boot, machine, options, verdict)
 
 @pytest.fixture(scope="module")
 def session(run):
-    """What debugfs shows as a user drives it."""
+    """Drive the learner through debugfs as a user would, and return what it showed at each step."""
     script = f"""{HELPERS}
     save() {{ cat {JUMPSWITCH}/sites >/tmp/sites; cp {PIBE}/status /out/$1.status
               grep -E '^(read_zero|vfs_read|call_|wide_1|debugfs_attr)' /tmp/sites >/out/$1; }}
@@ -134,7 +134,7 @@ def test_a_frozen_kernel_learns_nothing(session):
 
 def test_a_module_is_learned_and_forgotten(session):
     assert "indirect_target" in targets_of(session["module"], "call_pair", "call")
-    # It has 300 targets.
+    # This call has 300 targets, more than one switch can hold.
     assert 200 < len(targets_of(session["module"], "call_wide", "call")) <= 256
     assert int(session["left"]) == 0
 
@@ -300,7 +300,7 @@ def test_ten_thousand_repatches_under_stress(run):
 
 @pytest.fixture(scope="module")
 def residual(kernel):
-    """residual(NAME, SUITE, PREPARE) also checks that no bare branch ran."""
+    """residual(NAME, SUITE, PREPARE) measures the residual, and fails if a bare branch ran."""
     baseline = cache(lambda suite: count(kernel("baseline"), [suite], divisor=4)[suite])
 
     def measure(name, suite, prepare=""):
@@ -319,7 +319,7 @@ def test_the_residual_after_learning(residual):
 
 
 def test_it_recovers_within_five_epochs(residual):
-    """An epoch is as long as one pass of the new workload, which is then measured frozen."""
+    """Each epoch lasts one pass of the new workload. Learning is frozen for the measurement."""
     prepare = f"""
     {workload.learning_script(["lmbench"], 10)}
     echo 1 >{JUMPSWITCH}/freeze
@@ -337,7 +337,7 @@ def test_it_recovers_within_five_epochs(residual):
 
 
 def test_a_stable_learner_is_nearly_idle(kernel):
-    """The guest's clock counts instructions, so this is no timing."""
+    """The guest's clock counts instructions, so the host's speed cannot change the result."""
     script = f"""{HELPERS}
     for_epochs 6 '$COPY; sleep 0.3'
     cp {PIBE}/status /out/before

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What must hold on every kernel of "make test-full". Each boots once on each of its machines."""
+"""Test the properties that every kernel of "make test-full" must have.
+
+Each kernel boots once on each of its emulated machines, and the tests share those boots.
+"""
 
 import hashlib
 import re
@@ -51,7 +54,7 @@ SUBJECTS = {
 }
 OPTIMISED = [name for name in SUBJECTS if KERNELS[name].profile]
 PROFILING = [name for name in SUBJECTS if name not in OPTIMISED]
-# The others are for test_defences.py.
+# test_defences.py covers the kernels that have only one defence.
 ALL_DEFENCES = [name for name in OPTIMISED if SUBJECTS[name].entry != "defences"]
 # defconfig has no KUnit.
 WITH_KUNIT = [name for name in SUBJECTS if SUBJECTS[name].entry != "defconfig"]
@@ -76,7 +79,10 @@ def each_machine(names):
 
 @pytest.fixture(scope="module")
 def booted(run, kernel):
-    """booted(NAME, MACHINE) gives the files of the selftests and KUnit. It fails on a splat."""
+    """booted(NAME, MACHINE) runs the selftests and KUnit, and returns the files that they left.
+
+    It fails if the kernel prints a warning.
+    """
 
     @cache
     def on_machine(name, machine):
@@ -89,7 +95,7 @@ def booted(run, kernel):
 
 @pytest.fixture(scope="module")
 def stock(boot, kernel):
-    """stock(NAME, MACHINE) tells how that machine boots without PIBE's work."""
+    """stock(NAME, MACHINE) returns the boot log and the vulnerabilities with PIBE turned off."""
 
     @cache
     def on_machine(name, machine):
@@ -129,7 +135,7 @@ def test_a_build_warning_would_not_pass(warning):
     assert build_warnings(f"  LD      vmlinux.o\n{warning}\n  MODPOST x\n") == [warning]
 
 
-# These say that the host was busy.
+# These warnings mean only that the host was busy.
 _SLOW_HOST = re.compile(
     r"hrtimer: interrupt took|tsc: |clocksource: |TSC found unstable|sched: DL replenish lagged"
     r"|APIC calibration not consistent|APIC timer disabled due to verification failure"
@@ -250,7 +256,7 @@ def test_sampler(run_with_replay, name):
 
 @each(OPTIMISED, "pibe")
 def test_every_suite_runs_on_two_cpus_under_kaslr_and_pti(run, kernel, name):
-    """Entry text then runs on the user's page tables, where no stub is mapped."""
+    """Under PTI, entry code runs on the user's page tables, where no stub is mapped."""
     script = f"""
     grep -w _stext /proc/kallsyms >/out/base
     grep -ow pti /proc/cpuinfo >/out/pti

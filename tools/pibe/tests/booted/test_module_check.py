@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A hardened kernel loads only the modules that objtool has checked, unless it is told to."""
+"""Test that a hardened kernel refuses modules that objtool has not checked, unless told not to."""
 
 import pytest
 
@@ -24,7 +24,7 @@ def modules_line(status):
 
 @pytest.fixture(scope="module")
 def unmarked(kernel):
-    """The kernel's own module, so that the mark is the only reason to refuse it."""
+    """Return one of the kernel's own modules without objtool's mark, and otherwise unchanged."""
     module = (kernel("defended").modules / "kunit.ko").read_bytes()
     assert module.count(b"pibe=checked\0") == 1
     return module.replace(b"pibe=checked\0", b"none=checked\0")

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the real perf writes, and the events that it and the collector ask a kernel for.
+"""Test the reading of files that the real perf wrote, and the events that PIBE asks for.
 
-The guest has no PMU. So perf samples by its timer, and the requests for branch records are held
-against what the drivers in arch/x86/events demand.
+The guest has no PMU, so perf samples by its timer. The requests for branch records, both perf's
+and the collector's, are compared with what the drivers in arch/x86/events demand.
 """
 
 import re
@@ -119,7 +119,7 @@ def first_request(path):
 @pytest.mark.parametrize("vendor", PERF_RECORD)
 def test_the_suggested_line_keeps_thunks_and_leaves_out_guests(written, vendor):
     request = first_request(written / vendor)
-    # Anything less has perf's filter discard the records of ITS's thunks.
+    # With a narrower filter, perf would discard the records of the thunks for ITS.
     assert request["branch_sample_type"] == "USER|KERNEL|ANY" and "exclude_guest" in request
     assert PERF_RECORD[vendor] in (REPOSITORY / "Documentation/pibe/sampling.rst").read_text()
 
@@ -131,7 +131,7 @@ def test_the_line_for_amd_suits_zen_3_and_shares_no_filter(written):
 
 
 def test_the_line_for_intel_reaches_atom_cores(written):
-    """The upper half of the event is its PMU, whose driver knows the number for all branches."""
+    """The event's upper half names the PMU, and its lower half the generic branch event."""
     request = first_request(written / "perf-hybrid")
     assert int(request["config"], 16) == int(TYPE_OF_ATOM) << 32 | int(ALL_BRANCHES, 16)
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe record and pibe export on real kernels, with this machine's Python in the guest."""
+"""Test "pibe record" and "pibe export" on real kernels, with this machine's Python in the guest."""
 
 import pytest
 

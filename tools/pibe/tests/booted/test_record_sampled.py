@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe record on kernels without counters, as a user would run it in a virtual machine."""
+"""Test "pibe record" on kernels without counters, as a user runs it in a virtual machine."""
 
 import sysconfig
 from pathlib import Path
@@ -37,7 +37,10 @@ def test_raw_samples_with_the_standard_library_alone(boot, kernel, command_files
 
 
 def bundled_libraries(*packages):
-    """A wheel keeps them beside its package, which the guest has in the standard library."""
+    """Return the shared libraries that wheels keep beside these packages, by path in the guest.
+
+    The guest has the packages in the standard library's directory, so the libraries go there too.
+    """
     directories = (Path(f"{package.__path__[0]}.libs") for package in packages)
     return {f"{sysconfig.get_path('stdlib')}/{each.name}": each for each in directories}
 
@@ -53,7 +56,7 @@ def test_from_the_timer_to_a_profile(boot, kernel):
         mv /vmlinux /boot/vmlinux-$(uname -r)
         attempt said pibe record -F 500 -o profile -- sh -c '{READS}'
     """
-    # It finds libLLVM by its own path.
+    # The symbolizer finds libLLVM relative to its own path.
     symbolizer = Path(require("llvm-symbolizer", "llvm-22"))
     files = (
         guest_programs.python(pibe, pibe_kbuild, elftools, iced_x86, numpy, rich, scipy)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Run the kernel's sampler in guests, on replayed windows: no emulator has branch records.
+"""Test the kernel's sampler on replayed windows, since QEMU has no branch records.
 
-test_selftests.py runs its KUnit suite, and checks its files under lockdown.
+test_selftests.py runs the sampler's KUnit suite, and checks its files under lockdown.
 """
 
 import re

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Windows that were cut from real guests give the profile that the counters give."""
+"""Test that sampling gives nearly the same profile as the counters do.
+
+The samples are windows of consecutive branches, cut from the execution of real guests.
+"""
 
 import re
 from functools import cache, partial
@@ -42,7 +45,7 @@ def text_file(records):
 @pytest.fixture(scope="module")
 def exact(kernel):
     with pytest.MonkeyPatch.context() as patch:
-        # The timer's interrupts are part of the workload.
+        # Boot as the sampled guest does, because the timer's interrupts are part of the profile.
         patch.setattr(workload, "run_workload", partial(workload.run_workload, cmdline=QUICK_BOOT))
         content = counted_training.train(kernel("profile"), divisor=DIVISOR)
     return parse_profile(content, "exact").counts
@@ -67,7 +70,7 @@ def test_windows_share_their_weight_with_the_counters(kernel, recorded, exact, p
     shares = accuracy.compare(sampled, exact, kernel("profile"))
     print(shares)
     assert shares.countable >= 0.9
-    # It has no code of its own once it is inlined.
+    # The call must be found although write_null() has no code of its own once it is inlined.
     assert any(edge.callee.endswith(":write_null") for edge in sampled)
 
 

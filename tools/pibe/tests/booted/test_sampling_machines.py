@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Windows that were cut from other kernels, from CPUs with other thunks, and from a KVM host.
+"""Test sampling on Debian's kernels, on CPUs that get other thunks, and on a KVM host.
 
-Each reader of windows must give the same calls: pibe import, the collector and the sampler.
+Three programs read windows of branches: "pibe import", the collector and the kernel's sampler.
+All must find the same calls.
 """
 
 import re
@@ -59,7 +60,10 @@ def emulated(cpu):
 
 
 def with_its(kernel, cmdline=""):
-    """Only a CPU that needs no retpolines gets ITS's own indirect thunks."""
+    """Return a machine on which Linux uses its indirect thunks for ITS.
+
+    Linux uses them only on a CPU that needs no retpolines, which gdb has to imitate.
+    """
 
     def on_machine(action):
         def boot(cpus, **machine):
@@ -127,7 +131,7 @@ def test_zen_3(debian, collect, suite):
 
 
 def in_its_thunks(kernel, addresses):
-    """No module is loaded, so nothing else lies beyond vmlinux."""
+    """Return which addresses lie in ITS thunks. With no module, nothing else is beyond vmlinux."""
     found = addresses >= np.uint64(Binary(kernel.vmlinux).text.stop)
     assert found.any()
     return found
@@ -165,7 +169,10 @@ def test_zen_3_in_the_sampler(kernel):
 
 
 def test_a_host_that_runs_a_guest(debian, collect, tmp_path):
-    """The guest loops where the host has panic(). KVM's modules are split as by bindeb-pkg."""
+    """The guest loops at the address of the host's panic(), which must not be counted.
+
+    KVM's modules are split from their debug information, as "make bindeb-pkg" splits them.
+    """
     kernel, machine = debian("bookworm"), emulated("EPYC-Rome")
     vmlinux = Binary(kernel.vmlinux)
     panic = vmlinux.function_at(vmlinux.address_of("panic"))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Run the kselftests and the KUnit suites on booted kernels."""
+"""Test booted kernels with PIBE's kselftests and KUnit suites."""
 
 import re
 
@@ -123,7 +123,7 @@ def test_kaslr_boots_give_the_same_edges(run):
     merged = parse_edges(format_profile(parse_profile(b"".join(by_base.values()), "both")))
 
     def driven(edges):
-        """The edges that the script decides, unlike those of timers and allocators."""
+        """Return the edges whose counts the script fixes, unlike those of timers and allocators."""
         callees = r":(direct_target|indirect_target|\w+_static_target|wide_\d+|read_zero)$"
         return {edge: count for edge, count in edges.items() if re.search(callees, edge[1])}
 

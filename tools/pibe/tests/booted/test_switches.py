@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The switches of a booted kernel: their live text, interrupts in them, and stack traces."""
+"""Test the switches of a booted kernel: their live text, interrupts in them, and stack traces."""
 
 import re
 from functools import cache
@@ -18,7 +18,7 @@ from support.selftests import (
     switched_sites,
 )
 
-# Each waits in another system call.
+# Each of these commands waits in a different system call.
 SLEEPERS = {
     "nanosleep": "sleep 100",
     "wait": "sh -c 'sleep 100; true'",
@@ -37,7 +37,7 @@ def live_switches(run):
 
 @pytest.fixture(scope="module")
 def interrupts(boot):
-    """interrupts(NAME, MACHINE, OPTIONS) is the log of the KUnit suite that cuts into thunks."""
+    """interrupts(NAME, MACHINE, OPTIONS) is the log of the KUnit suite that interrupts thunks."""
 
     @cache
     def on_machine(name, machine, options=""):
@@ -114,7 +114,10 @@ def test_interrupts_stop_inside_the_stock_retpolines(interrupts):
 
 @pytest.fixture(scope="module")
 def unfit_for_wchan(kernel):
-    """The scheduler's and the locks' functions, from the kernel that PIBE has not rearranged."""
+    """Return the scheduler's and the locks' functions, which wchan must never show.
+
+    They come from the kernel "defended", whose functions PIBE has not rearranged.
+    """
     listed = symbols(kernel("defended"))
     at = dict(listed)
     return {

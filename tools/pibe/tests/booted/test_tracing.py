@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""An optimised kernel with tracers, kprobes, the BPF JIT, kCFI and IBT.
+"""Test an optimised kernel that has tracers, kprobes, the BPF JIT, kCFI and IBT.
 
 That kernel needs an object tree of its own, so only "make test-tracing" runs these tests.
 """
@@ -44,7 +44,8 @@ wait $load
 """
 
 
-# By the benchmark that calls them: functions that dd calls once a block, and that return its size.
+# dd calls each of these functions once for each block, and each returns the block's size. The key
+# is the benchmark that calls them too.
 ONCE_PER_BLOCK = {
     "read": ["__x64_sys_read", "ksys_read", "vfs_read", "read_zero"],
     "write": ["__x64_sys_write", "ksys_write", "vfs_write", "write_null"],
@@ -106,7 +107,7 @@ def under_load(boot):
 
 @pytest.fixture(scope="module")
 def switched(tracing):
-    """A function of ONCE_PER_BLOCK that the counter saw return by a switch, and hit, every time."""
+    """Find a function of ONCE_PER_BLOCK whose return hit in a switch every time it was counted."""
 
     def is_return(site):
         bounds = f"--start-address={site}", f"--stop-address={site + 6}"
@@ -128,7 +129,7 @@ def switched(tracing):
 
 @pytest.fixture(scope="module")
 def inlined_by_pibe(tracing, workspace):
-    """Keep the return addresses that lie in a copy of a function that the profile saw called."""
+    """Return a filter that keeps the return addresses in inlined copies of profiled callees."""
     calls = {
         (edge.caller.rpartition(":")[2], edge.callee.rpartition(":")[2])
         for edge in read_profile(workspace.profile).counts
@@ -264,7 +265,7 @@ def test_function_stack_traces_reach_the_system_call_entry(under_load, switched)
 
 @pytest.fixture(scope="module")
 def kprobes(tracing, under_load):
-    """The kernel's blacklist, and what tracefs made of a probe at each of some places."""
+    """Return the kprobe blacklist, and which of several trial probes tracefs accepted."""
     places = "vfs_read", "pibe_return_thunk", "pibe_fenced_return", "__pibe_switches_start+8"
     places += "__x86_indirect_thunk_r11", "srso_safe_ret"
     script = "cat /sys/kernel/debug/kprobes/blacklist >/out/blacklist\n"
@@ -287,7 +288,7 @@ def test_kprobes_in_thunks_and_stubs_are_refused(kprobes):
     ids=["stock-thunks", "thunks", "stubs"],
 )
 def test_thunks_and_stubs_are_on_the_kprobe_blacklist(tracing, kprobes, first, end):
-    """tracefs may refuse any assembly. For register_kprobe() only the blacklist counts."""
+    """Check the blacklist itself, since register_kprobe() accepts more than tracefs does."""
     listed = symbols(tracing)
     at = dict(listed)
     exposed = set(range(at[first], at[end]))
@@ -379,7 +380,7 @@ def test_tracers_execute_no_bare_branch(tracing, switched, options, tracer, tram
 
 
 def generated_thunk_entries(tracing, counts):
-    """The sites beyond the kernel's image that entered a thunk in every iteration."""
+    """Return the sites in generated code, beyond the kernel's image, that often entered a thunk."""
     end = dict(symbols(tracing))["_end"]
     return [site for site, n in counts.thunks.items() if site > end and n >= counts.iterations / 4]
 
@@ -399,7 +400,7 @@ def test_bpf_programs_execute_no_bare_branch(tracing, monkeypatch, machine):
 
 
 def test_a_kprobe_on_any_instruction_executes_no_bare_branch(tracing, switched):
-    """It is stepped, boosted, emulated or optimised, as its instruction allows."""
+    """Kprobes steps, boosts, emulates or optimises an instruction, depending on its kind."""
     listing = output_of(
         "llvm-objdump", f"--disassemble-symbols={switched.function}", tracing.vmlinux
     )

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe verify on running kernels, with this machine's Python in the guest."""
+"""Test "pibe verify" on running kernels, with this machine's Python in the guest."""
 
 import json
 import pickle
@@ -126,10 +126,10 @@ def test_the_stock_thunks_alone_do_not_pass(verify_in):
 
 @pytest.fixture(scope="module")
 def copied(boot_python):
-    """The text and the status of a kernel that runs with switches, on a CPU that needs a thunk."""
+    """Copy the live text and status from a kernel with switches, on a CPU that needs a thunk."""
     files = boot_python("pibe", COPY_TEXT, cpu=MACHINES["its"][0])
     text = pickle.loads(files["text"])
-    # The guest is gone. The poison is all the data that the check reads.
+    # The guest has ended, so answer reads of data here. The check reads only the poison value.
     text.read_data = lambda _, size: POISON.to_bytes(size, "little")
     return LiveCopy(text), running.parse_status(files["pibe-status"].decode())
 

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""No profile changes what a kernel does, and the order of its lines changes nothing at all."""
+"""Test that a misleading profile cannot change what a kernel does.
+
+A profile whose lines are only reordered must even give the same vmlinux.
+"""
 
 import hashlib
 from collections import Counter
@@ -15,7 +18,8 @@ from support.guest_scripts import EVERY_SUITE
 from support.kernel_files import read_plan
 from support.selftests import as_text
 
-# Data through files, pipes and sockets, and the errors of calls that fail.
+# This script sends data through files, pipes and sockets, and records the errors of calls that
+# fail.
 BEHAVIOUR = f"""
 {EVERY_SUITE}
 exec >/out/behaviour 2>&1
@@ -90,7 +94,7 @@ def test_the_misled_kernel_did_follow_its_profile(kernel):
 
 
 def without_the_profiles_hash(kernel):
-    """The kernel reports the hash of the profile's file, and its build ID depends on that."""
+    """Return a hash of vmlinux without the profile's hash and the build ID that depends on it."""
     image = kernel.vmlinux.read_bytes()
     with kernel.vmlinux.open("rb") as file:
         notes = ELFFile(file).get_section_by_name(".notes").iter_notes()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A profile still applies after edits to the hot source files.
+"""Test that a profile still applies after the hot source files have been edited.
 
 The edited files are compiled from copies, and linked with all other objects of the demo's tree.
 The link stops after the plugin. Neither the source tree nor the object tree changes.
@@ -36,7 +36,7 @@ def hot_files(profile):
 
 
 def every_tenth(files, chance):
-    """Choose one of each ten, so that the hottest files get their share."""
+    """Choose one file from each run of ten, so that the hottest files get their share of edits."""
     return [chance.choice(files[start : start + 10]) for start in range(0, len(files), 10)]
 
 
@@ -79,7 +79,7 @@ def write_overlay(source, files, scratch, chance):
 
 
 def link_with_edits(source, objects, profile, files, scratch, chance):
-    """Return the plugin's report."""
+    """Link the kernel with edited copies of `files`, and return the plugin's report."""
     overlay = write_overlay(source, files, scratch, chance)
     members = run([require("llvm-ar", "llvm-22"), "t", "vmlinux.a"], cwd=objects).split()
     for index, member in enumerate(members):
@@ -122,5 +122,5 @@ def test_the_weight_outlives_edits_to_a_tenth_of_the_hot_files(
     matched = plan["weight-matched"] / plan["weight"]
     print(f"{len(files)} of {len(hot)} files make {edited:.1%} of the calls; {matched:.2%} match")
     assert matched >= 0.9
-    # Losing all calls of the edited files might still leave 90%.
+    # 90% might match even if the edited files lost all their calls, so require half of those too.
     assert 1 - matched <= edited / 2

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe explain: on a small program that has one call of each fate, then on real kernels."""
+"""Test "pibe explain" on a small program that has one call of each fate, and on real kernels."""
 
 import json
 import shutil

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The guards of promoted calls, in machine code that has been through the whole LTO link.
+"""Test the guards of promoted calls, in machine code that has been through the whole LTO link.
 
 A guess is `cmp $target, pointer` with its branch. On the side where the two are equal, a guard
-repeats the compare and moves poison into each pointer argument if they are not.
+repeats the compare, and moves poison into each pointer argument if they differ after all.
 """
 
 import os
@@ -81,7 +81,7 @@ class Function:
         return {insn.address: index for index, insn in enumerate(self.code)}
 
     def successors(self, index):
-        """The next instruction first."""
+        """Yield the instructions that may run after this one, the fall-through first."""
         insn = self.code[index]
         if insn.name not in ("jmp", "jmpq", "retq", "int3") and index + 1 < len(self.code):
             yield index + 1
@@ -123,7 +123,7 @@ class Function:
         return found
 
     def flag_users(self, compare):
-        """The instructions that follow a compare for as long as its flags last."""
+        """Yield the instructions after a compare, up to the first that may change the flags."""
         for index in range(compare + 1, len(self.code)):
             yield index
             if not KEEPS_FLAGS.match(self.code[index].name):
@@ -138,7 +138,7 @@ class Function:
                     yield index, index + len(users)
 
     def arm(self, branch):
-        """The straight path from a guess's branch, on the equal side, up to the first call."""
+        """Return the path from a guess's branch, on the equal side, up to the first call."""
         insn = self.code[branch]
         index = branch + 1 if insn.name == "jne" else self.index_at.get(insn.destination)
         path = [branch]
@@ -159,7 +159,7 @@ def disassemble(binary):
 
 
 def poisoning_moves(function, guess, arm):
-    """The 64-bit moves of poison in an arm that depend on the pointer that was guessed at."""
+    """Yield the arm's 64-bit moves of poison that depend on a second compare of the pointer."""
     target, operand = function.code[guess].compared_with, function.code[guess].operands[1]
     pointer = function.origins(operand, guess)
     for compare in (index for index in arm if function.code[index].compared_with == target):
@@ -318,7 +318,7 @@ def link(plugin, inlined, tmp_path):
             env={**os.environ, "PIBE_FLAGS": f"{flags} -pibe-min-budget=100000"},
             check=True,
         )
-        # The text stands in the file as far from the start as in memory from the base.
+        # With this layout, an instruction's offset in the file is its address minus IMAGE_BASE.
         layout = ["-no-pie", "-fuse-ld=lld", f"-Wl,--image-base={IMAGE_BASE},-z,separate-code"]
         run([clang, *layout, "main.c", INPUTS / "runtime.s", "linked.o"], cwd=tmp_path)
 
@@ -361,7 +361,10 @@ def test_check_fails_on_a_damaged_guard(link, offset, rewrite):
 
 
 def unguarded_uses(program):
-    """Every memory access in the callers is hot()'s, so none may use a pointer as it came."""
+    """Return the memory accesses that use a pointer which has not passed a guard.
+
+    The callers access no memory themselves, so every access comes from the inlined hot().
+    """
     return [
         (shape, insn)
         for shape in SHAPES
@@ -415,7 +418,7 @@ def test_promoted_calls_in_the_kernel_are_guarded(kernel, workspace):
     addresses = defaultdict(list)
     for function in functions:
         addresses[function.name].append(function.address)
-    # The source compares some pointers itself, as in INDIRECT_CALL().
+    # Leave out the compares that the kernel's source makes itself, as in INDIRECT_CALL().
     promoted = compared_functions(functions) - compared_functions(
         disassemble(kernel("defended").vmlinux)
     )

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The real kbuild rules, on a vmlinux.o of one small file and on small modules.
+"""Test the real kbuild rules, on a vmlinux.o of one small file and on small modules.
 
-Each test builds in a scratch directory, with copies of the demo's headers and host tools.
+Each test builds in a scratch directory, which support/kbuild_tree.py prepares.
 """
 
 import os
@@ -120,7 +120,7 @@ def test_bad_profile_stops_the_build_early(tree, tmp_path, content, complaint):
 
 
 def test_profile_that_matches_no_call_stops_the_link(tree, profile):
-    # Another name alone would be taken for a renamed function.
+    # Change the kind too, since a new name alone would be taken for a renamed function.
     profile.write_text(HEADER + EDGE.replace("_read", "_write").replace("indirect", "direct"))
     assert "of the profile's weight matches" in tree.optimize(profile, fails=True)
     assert not (tree.objects / "vmlinux.o").exists()
@@ -229,7 +229,7 @@ def test_with_every_option_off_the_build_is_stock(prepared, workspace, tmp_path)
         assert tree.option("PIBE") == "n"
         tree.link()
         tree.build_module(tree.objects / "module", "nop")
-        # The hooks move lines, whose numbers are in the bug table.
+        # The bug table holds line numbers, which the hooks change, so make them all zero.
         flags = "KCPPFLAGS=-D__LINE__=0 -Wno-builtin-macro-redefined"
         tree.make("-f", "tiny.mk", "objects", flags, f"OBJECTS={' '.join(targets)}")
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The oldest supported LLVM builds the same plugin, and the kernels of the debug tree."""
+"""Test the plugin under LLVM 19, the oldest supported release, which builds the debug kernels."""
 
 import os
 import subprocess
@@ -25,7 +25,7 @@ def test_it_was_built_by_llvm_19(kernel, boot, name):
 
 
 def test_most_thunks_are_gone(kernel):
-    """That tree has no baseline, so the profiling kernel stands for the unoptimised one."""
+    """The debug tree has no baseline, so its profiling kernel serves as the unoptimised one."""
     after, before = (
         count_briefly(kernel(name), ["lmbench"], divisor=200)["lmbench"]
         for name in ("debug", "debug-profile")

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""objtool --pibe, on small assembled objects: the check, then the planner of switches."""
+"""Test "objtool --pibe" on small assembled objects.
+
+The first tests are of the check for bare branches, and the rest of the planner of switches.
+"""
 
 import resource
 import shutil
@@ -52,7 +55,7 @@ MACROS = r"""
 .set C_FUNCTION, 5; .set REGISTER_SAVING_FUNCTION, 6; .set STUB_BUDGET, 7; .set LEFT_ALONE, 8
 """
 
-# From arch/x86/pibe/switch/plan.h.
+# These mirror the definitions in arch/x86/pibe/switch/plan.h.
 PLAN_ENTRY = struct.Struct("<iBBH")
 PLAN_ARM = 2
 ALL_REGISTERS, IF_CALLED = 1, 2
@@ -259,7 +262,7 @@ def c_function(name, body, entries=0, kind="C_FUNCTION"):
 
 
 def call(callee, weight, back, kind="DIRECT"):
-    """The NOP keeps the label apart from the next one."""
+    """Return assembly for a marked call. A NOP keeps the label `back` apart from the next one."""
     return f"MARK {kind}, {weight}; call {callee}; {back}: nop\n"
 
 

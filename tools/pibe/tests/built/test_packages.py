@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""make bindeb-pkg after make pibe-optimize, and a module built against its headers alone."""
+"""Test "make bindeb-pkg" after "make pibe-optimize", and building a module against its headers."""
 
 import os
 import re
@@ -35,7 +35,7 @@ cat {PIBE}/status >/out/status
 
 @pytest.fixture(scope="module")
 def root(kernel, workspace, objects_of, tmp_path_factory):
-    """The packages of the kernel "pibe", unpacked."""
+    """Build the Debian packages of the kernel "pibe", and return where they are unpacked."""
     root = tmp_path_factory.mktemp("root")
     for program, package in {"dh": "debhelper", "rsync": "rsync"}.items():
         require(program, package)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A missing or wrong tool stops the build with one line that says what to do."""
+"""Test that a missing or wrong tool stops the kernel build with one line that says what to do."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from support import kbuild_tree
 
 prepared, tree, profile = kbuild_tree.prepared, kbuild_tree.tree, kbuild_tree.profile
 
-# Each is the real tool, but for what it says of itself.
+# Each impostor runs the real tool, but makes it report another name or version.
 IMPOSTORS = {
     "clang-18": ("clang", "-U__clang_major__ -D__clang_major__=18 -w", ""),
     "lld-19": ("ld.lld", "", "s/LLD 22/LLD 19/"),
@@ -65,7 +65,7 @@ def test_a_profiling_kernel_needs_the_headers_too(make, tree):
 def test_a_module_needs_the_release_that_built_the_plugin(make, tree, tmp_path):
     tree.configure(PIBE_PROFILE_COUNTERS="y")
     tree.make("-f", tree.source / "Makefile", "syncconfig")
-    # A package of headers has only what Kconfig made of it.
+    # A package of headers has only the files that Kconfig generated from .config.
     tree.config.write_text("")
     for variable in ("LLVM=", "CC=./clang-18"):
         assert "build with LLVM=-22" in make(variable, f"M={tmp_path}", "modules")

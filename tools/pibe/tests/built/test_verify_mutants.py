@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe verify refuses a real vmlinux once any part of the way from a site to its target is gone."""
+"""Test that "pibe verify" refuses a real vmlinux in which a defence has been damaged.
+
+Each test changes a copy of the kernel, somewhere on the way from a branch site to its target.
+"""
 
 import re
 
@@ -87,7 +90,7 @@ def test_the_thunks_are_sound_before_any_change(vmlinux):
         (R11, TRAP, b"\x41\xff\xe3\xcc", R11, NO_TRAP),
         (R11, TRAP, TRAP[:-1] + NOP, R11, NO_TRAP),
         (R11, STORE_R11, STORE_RAX, R11, NO_FENCE),
-        # Each CPU's own thunk is part of the way.
+        # A return also passes through the CPU's own stock thunk, so damage there counts too.
         ("srso_return_thunk", CALL, RET + INT3, "pibe_fenced_return", NO_TRAP),
         ("srso_alias_return_thunk", b"\x0f\x0b", NOP, "pibe_fenced_return", NO_TRAP),
         ("srso_alias_safe_ret", DROP, NOP, "pibe_fenced_return", NO_TRAP),
@@ -123,7 +126,7 @@ def test_only_the_wanted_defences_are_required(vmlinux):
     "condition", [features.RETPOLINE, features.ALWAYS, features.CALL_DEPTH, 5, 5 | 1 << 16]
 )
 def test_an_alternative_that_boot_may_apply_is_followed(vmlinux, condition):
-    """The first one of a retpoline is `lfence; jmp *%r11`, which PIBE's features keep out."""
+    """A retpoline's first alternative is `lfence; jmp *%r11`, which PIBE's features rule out."""
     row = vmlinux.alternative_of(vmlinux.address_of(R11))
     vmlinux.write(row + 8, condition.to_bytes(4, "little"))
     assert f"{R11}: it {NO_TRAP}" in flaws(vmlinux)

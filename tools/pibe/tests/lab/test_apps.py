@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe bench --apps without a guest: its window, its packages, its choices and its figures."""
+"""Test the parts of "pibe bench --apps" that need no guest.
+
+They are the window in which branches are counted, the download of packages, the choice of kernels
+and the figures.
+"""
 
 import gzip
 import json
@@ -31,7 +35,10 @@ GUEST = Path(session.__file__).with_name("guest")
 
 
 def counts(units, thunks=0, instructions=1000):
-    """The arguments are per unit. There are 100 branches in each."""
+    """Return made-up counts for `units` units of work, each of which has 100 branches.
+
+    `thunks` and `instructions` are also per unit.
+    """
     entered = Counter({1: thunks * units})
     return Counts(units, instructions * units, 100 * units, 0, entered, Counter(), Counter())
 
@@ -115,7 +122,8 @@ def test_a_short_program_weighs_as_much_as_a_long_one():
     assert parse_profile(training.merged(parts), "merged").counts == {short: 5000, long: 5000}
 
 
-# It calls getppid() for ever, after as many forks as its argument says, each after 1000 calls.
+# This program forks as many times as its argument says, after 1000 calls of getppid() each time. It
+# then makes 1000 more calls, each with a write().
 CLIENT = """
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The real programs in a guest, and what they may cost."""
+"""Test "pibe bench --apps" with the real programs in guests, and limit what PIBE may cost them."""
 
 import json
 import sys

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The driver and the counter, on real kernels."""
+"""Test the benchmark's driver and branch counter on real kernels, and what they say of PIBE."""
 
 import json
 import re
@@ -16,7 +16,8 @@ from pibe.lab.bench.image import Image
 from pibe.lab.workloads import training
 from support.counting import bare_places, count_briefly, every_test
 
-# No stock return thunk; Retbleed's and SRSO's; SRSO's alias; ITS's.
+# In order, these CPUs get no stock return thunk, those for Retbleed and SRSO, SRSO's alias thunk,
+# and the one for ITS.
 CPUS = ("max", "EPYC-Rome", "EPYC-Milan", "Skylake-Client")
 
 
@@ -145,7 +146,7 @@ def test_bare_branches_in_a_hardened_kernel_fail_the_command(bench):
 
 
 def system_calls(profile):
-    """Count by the edges into and out of each entry point, so that an inlined one shows too."""
+    """Count system calls by the edges into and out of their entries, to see inlined ones too."""
     calls = Counter()
     for line in profile.decode().splitlines():
         for name in set(re.findall(r"\b__(?:x64|do|se)_sys_(\w+)", line)):

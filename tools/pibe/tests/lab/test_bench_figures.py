@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""From counts to figures, and from a vmlinux to its text size."""
+"""Test how the benchmark computes its figures from counts, and the text size from a vmlinux."""
 
 import subprocess
 from collections import Counter

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe bench --paper, with scripts and made-up reports in place of the kernels."""
+"""Test "pibe bench --paper", with scripts and made-up reports in place of the kernels."""
 
 import json
 import shutil
@@ -29,7 +29,7 @@ kept f g direct 60.0 f:2 Rule3 why
 kept f g direct 240.0 f:3 Section why
 end
 """.replace(" ", "\t")
-# A User-Mode kernel that is twice as slow, or thrice with the fences alone.
+# This stand-in for a User-Mode kernel takes twice the time, or three times with only LVI fences.
 SLOW = f"""
 case "$*" in *=lvi) {print_results(3)};; *) {print_results(2)};; esac
 printf '\\ndefence: chosen\\n'

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe bench --running and --kvm."""
+"""Test "pibe bench --running" and "pibe bench --kvm", which measure time instead of counting."""
 
 import json
 import random

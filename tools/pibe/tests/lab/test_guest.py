@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Booting guests."""
+"""Test booting guests in QEMU: what they report, and how crashes, warnings and timeouts show."""
 
 import random
 import subprocess

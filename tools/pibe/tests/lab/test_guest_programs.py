@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""This machine's programs in a guest."""
+"""Test copying this machine's programs into a guest, with the libraries that they need."""
 
 import subprocess
 from pathlib import Path

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the builder builds and when, with a stand-in for the kernel's make."""
+"""Test which kernels the builder builds and when, with a stand-in for the kernel's make."""
 
 import os
 import re

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe bench --native, with scripts in place of the kernels and a stand-in for make."""
+"""Test "pibe bench --native", with scripts in place of the kernels and a stand-in for make."""
 
 import json
 import os
@@ -59,7 +59,7 @@ def test_the_mean_is_geometric_and_leaves_out_the_mix():
 
 
 def counts(thunks_per_instruction):
-    """At half a tick for each instruction, these explain TICKS."""
+    """Return made-up counts that give the timings in TICKS if an instruction takes half a tick."""
     return {
         test: OperationFigures(0, 2 * ticks, 0, 2 * ticks * thunks_per_instruction, 0, 0)
         for test, ticks in TICKS.items()
@@ -208,7 +208,7 @@ def test_a_missing_kernel_names_the_command_that_builds_it(bench, tmp_path):
 
 @pytest.fixture(scope="module")
 def stock(tmp_path_factory):
-    """The stock files that have hooks."""
+    """Return a tree with only those files of stock Linux that the native benchmark hooks."""
     root = tmp_path_factory.mktemp("stock")
     for name in {
         "Makefile",

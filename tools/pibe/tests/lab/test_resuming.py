@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Results that are kept, and timed rounds that resume."""
+"""Test that the laboratory keeps its results, and resumes timed rounds after an interruption."""
 
 import itertools
 import threading

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What holds for every subcommand: its help, its progress, and how a signal ends it."""
+"""Test what every subcommand must do alike: help, progress, errors, and ending on a signal."""
 
 import argparse
 import os
@@ -34,7 +34,7 @@ SIGNALS = [signal.SIGINT, signal.SIGTERM]
 
 
 def processes_using(directory):
-    """Return the command lines of those that work in `directory`, or name it."""
+    """Return the command lines of the processes that work in `directory`, or name it."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
@@ -46,7 +46,7 @@ def processes_using(directory):
 
 @pytest.fixture
 def ctrl_c_works():
-    """A shell's background job, and all that it starts, ignores SIGINT."""
+    """Restore SIGINT, which is ignored if a shell has started pytest in the background."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe cost: reading sysfs, the statistics, the estimate and the command."""
+"""Test "pibe cost": how it reads sysfs, its statistics, its estimate and its command line."""
 
 import json
 import random

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe cost --attribute."""
+"""Test "pibe cost --attribute", which shares out the measured cost among the mitigations."""
 
 import json
 import math
@@ -32,7 +32,11 @@ SLOWDOWNS = {"meltdown": 1.5, "mds": 1.2, "spectre_v2": 1.1, "indirect_target_se
 
 
 def states_with(cmdline):
-    """A kernel in which PTE inversion stays, ITS needs spectre_v2, and two share one verw."""
+    """Return the mitigations that a made-up kernel reports when it boots with `cmdline`.
+
+    PTE inversion cannot be turned off, ITS needs spectre_v2, and MDS and MMIO stale data share
+    one VERW, which stays until both are off.
+    """
     off = {word.removesuffix("=off") for word in cmdline.replace("nopti", "meltdown").split()}
     if "mitigations" in off:
         off = set(ON)

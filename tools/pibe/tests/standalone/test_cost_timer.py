@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The timer and the module of "pibe cost" run the instructions that they claim to time."""
+"""Test that the timer and the module of "pibe cost" run the instructions they claim to time."""
 
 import os
 import re
@@ -153,7 +153,8 @@ def test_nothing_is_timed_under_emulation(boot, timer):
 def test_the_module_loads_with_and_without_speculation_controls(boot, kernel, objects_of, tmp_path):
     privileged.write_source(tmp_path)
     with objects_of("defended") as objects:
-        # Another kernel may have been linked there last, with counters or a profile.
+        # Turn the plugin off: the last kernel linked in that tree may have had counters or a
+        # profile.
         variables = "LLVM=1", f"M={tmp_path}", "CONFIG_PIBE_PLUGIN="
         command = ["make", "-s", "-C", objects, *variables, "modules"]
         subprocess.run(command, check=True, env={**os.environ, "PATH": search_path()})

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""How "make test-full" reports and resumes, with a small project of its own."""
+"""Test how "make test-full" reports failures and resumes, with stand-ins for builds and pytest."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,11 @@ REPORT = '<testsuites><testsuite tests="3" failures="{}" errors="0" skipped="1"/
 
 
 class Full:
-    """`faults` has entries whose tests fail, kernels that do not build, and "stop ENTRY"."""
+    """Runs run_entries.py without building or testing anything.
+
+    Each of `faults` is an entry whose tests fail, "build KERNEL" for a kernel that does not
+    build, or "stop ENTRY" for a Ctrl-C.
+    """
 
     def __init__(self, top, monkeypatch):
         self.top, self.faults, self.tested = top, set(), []

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Real processes whose standard streams are closed or full, or whose memory runs out."""
+"""Test real pibe processes whose standard streams are closed or full, or whose memory runs out."""
 
 import os
 import signal
@@ -25,7 +25,7 @@ PRINTERS = {
     "pibe verify --json p": cli.VERIFY_ERROR,
     "pibe_kbuild --help": 1,
 }
-# pibe verify, with its check replaced by the statement in the environment's CHECK.
+# This runs "pibe verify" with its check replaced by the Python statement in $CHECK.
 STAND_IN = """
 import ctypes, os, pathlib, signal, sys, tempfile, time
 from pibe import cli, verify
@@ -118,7 +118,7 @@ def test_exhausted_memory_is_an_error(command):
 
 @pytest.mark.parametrize("mebibytes", range(40, 140, 20))
 def test_no_lack_of_memory_gives_a_verdict(mebibytes):
-    """With more and more, it fails in Python, in the dynamic loader, and in OpenBLAS."""
+    """As the limit rises, memory runs out in Python, in the dynamic loader, then in OpenBLAS."""
     done = shell("pibe verify p", f"ulimit -v {mebibytes << 10}")
     assert done.returncode == cli.VERIFY_ERROR
     assert "Traceback" not in done.stderr

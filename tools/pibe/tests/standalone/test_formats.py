@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Under every name, an output is read by the program that it is for, or is refused."""
+"""Test the formats and file names of outputs.
+
+Whatever name the user gives, either the program that the output is for can read it, or pibe
+refuses the name.
+"""
 
 import gzip
 import subprocess

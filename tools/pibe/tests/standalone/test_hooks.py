@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""How hooks find their places and leave them again, and how their table is read."""
+"""Test how the installer reads its table of hooks, finds their places, and removes them again."""
 
 from pathlib import Path
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe import, and pibe export of the sampler's file, on the files that people really have."""
+"""Test "pibe import", and "pibe export" of the sampler's file, on real-world input."""
 
 import gzip
 import io
@@ -38,7 +38,8 @@ EXPECTED = {
 }
 IN_MODULE = {
     Edge("module/module.c:module_work", "module/module.c:module_leaf", "2", "direct"): 1,
-    # As the counters say it: a module knows no file of vmlinux's, and has no key for this call.
+    # These are named as the counters name them: a module knows neither the source file of a
+    # function in vmlinux, nor the key of this static call.
     Edge("module/module.c:module_work", "leaf", "3>include/tiny.h:wrapper:2", "direct"): 1,
     Edge("module/module.c:module_work", "__SCT__hook", "4", "direct"): 1,
     Edge("init/main.c:indirect", "module/module.c:module_work", "2", "indirect"): 1,
@@ -69,7 +70,7 @@ def module(tiny):
 
 @pytest.fixture(scope="module")
 def module_windows(tiny, module):
-    """The kernel would lay out the module's three sections at 0, 16 and 48."""
+    """Return windows that pass through the module, with its three sections at 0, 16 and 48."""
     image = tiny_kernel.Image(module)
     leaf, work = MODULE + 48, MODULE + 16
     calls = [work + image.find("module_work", "call", nth) for nth in range(3)]
@@ -370,7 +371,7 @@ def test_a_build_id_under_the_name_of_a_file(imported, refusal, tiny, another, w
 
 
 def test_perf_data_of_another_user(tiny, perf_data):
-    """fakeroot lets anyone give a file away, and makes pibe root."""
+    """Under fakeroot, the test can give the file to another user, and pibe believes it is root."""
     script = 'chown 1234 perf.data; exec "$0" -m pibe import perf.data --vmlinux "$1" -o out'
     run([require("fakeroot", "fakeroot"), "sh", "-ec", script, sys.executable, tiny.path])
     assert parse_profile(Path("out").read_bytes(), "out").counts.items() >= EXPECTED.items()
@@ -387,7 +388,7 @@ def test_a_hypervisor_without_its_file_still_hides_its_guests(imported, tiny, wi
 
 
 def split(module, objcopy, suffix):
-    """Do what "make bindeb-pkg" does, and return the directories of its two packages."""
+    """Split a module as "make bindeb-pkg" does, and return the directories of the two packages."""
     installed, debug = (Path(name, module.name) for name in ("image", "debug"))
     for path, option in ((installed, "--strip-debug"), (debug, "--only-keep-debug")):
         path.parent.mkdir(exist_ok=True)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe install, on a small stand-in for a kernel tree."""
+"""Test "pibe install" on a small stand-in for a kernel tree."""
 
 import gzip
 import itertools
@@ -253,7 +253,8 @@ def test_the_patch_gives_a_tree_that_is_installed(tree, overlay, tmp_path, tool)
     patched = shutil.copytree(tree, tmp_path / "patched")
     if tool == "git":
         subprocess.run(["git", "apply"], input=as_patch(tree), cwd=patched, check=True)
-        # Git knows only two modes.
+        # A patch in Git's format records only whether a file is executable, so restore the full
+        # mode.
         (patched / "scripts/link.sh").chmod(0o750)
     else:
         apply_patch(as_patch(tree), patched)

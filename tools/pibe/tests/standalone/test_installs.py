@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe as pip installs it, from a wheel and from git, with the checkout out of its reach."""
+"""Test pibe as pip installs it, from a wheel and from git, with the checkout out of its reach."""
 
 import os
 import shutil

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The KTAP reader passes nothing but a complete, clean run."""
+"""Test that the KTAP reader in support/ accepts nothing but a complete, clean run."""
 
 import pytest
 

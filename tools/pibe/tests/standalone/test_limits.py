@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Input that is endless, or unpacks to nearly that, is refused. Many samples are not."""
+"""Test that endless input, or input that unpacks to a huge size, is refused.
+
+A long file of real samples must still be accepted.
+"""
 
 import gzip
 import io
@@ -33,7 +36,7 @@ READERS = [
 
 
 class Endless(io.BytesIO):
-    """As good as a pipe that never ends: a reader that gets to the end fails its test."""
+    """Stands in for a pipe that never ends. A reader that gets to the end fails its test."""
 
     def __init__(self, start, filler):
         super().__init__(start + filler * (4 * LIMIT // len(filler)))
@@ -77,7 +80,7 @@ def test_an_endless_pipe_is_refused(refusal, command, filler):
 @pytest.mark.parametrize("command", READERS)
 @pytest.mark.parametrize("filler", FILLERS, ids=lambda filler: repr(filler[:9]))
 def test_unpacking_stops_at_the_limit(refusal, command, filler):
-    """A reader that went on would come to the cut, and name that."""
+    """The gzip stream is cut short, so a reader that ignored the limit would report the cut."""
     packed = gzip.compress(b"#\n" * 2048 + filler * (4 * LIMIT // len(filler)), 1)
     assert "than the limit" in refusal(command, io.BytesIO(packed[:-1]))
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""LLVM's sample profile, as LLVM reads and applies it."""
+"""Test the conversion to LLVM's sample profile, by having LLVM read and apply the result."""
 
 import re
 from pathlib import Path

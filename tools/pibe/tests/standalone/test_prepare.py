@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe_kbuild prepare, run as kbuild runs it."""
+"""Test "pibe_kbuild prepare", which checks a profile before the link, run as kbuild runs it."""
 
 import gzip
 import hashlib

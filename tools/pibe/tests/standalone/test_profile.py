@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The profile reader and writer."""
+"""Test the reader and the writer of profiles."""
 
 import gzip
 import hashlib

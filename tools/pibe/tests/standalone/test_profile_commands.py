@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe merge, top, diff, convert and completion, as a user runs them."""
+"""Test the commands merge, top, diff, convert and completion, as a user runs them."""
 
 import gzip
 import io

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe record and pibe export, on a directory that stands in for debugfs."""
+"""Test "pibe record" and "pibe export" on a directory that stands in for debugfs."""
 
 import errno
 import os
@@ -45,7 +45,7 @@ def run(*arguments, **options):
 
 
 def start_recording(stdin=subprocess.PIPE):
-    """Return once the command runs. It ends when its input does."""
+    """Start "pibe record", and return once its command runs. That ends when its input does."""
     session = ["env", "--default-signal", "setsid", *["--ctty"] * (stdin != subprocess.PIPE)]
     process = subprocess.Popen(
         [*session, *command_line("record", "--", *WAITING)],

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe install and the real table of hooks, on real releases of Linux."""
+"""Test "pibe install" with the real table of hooks, on each release of Linux that Debian offers."""
 
 import json
 import re
@@ -73,7 +73,7 @@ def vendor_line(name):
 
 
 def with_lines_around_each_anchor(name, text):
-    """A vendor adds a comment on each side of every anchor, and spaces it differently."""
+    """Edit a file as a vendor might: add comments around every anchor, and change its spacing."""
     code = parse(name, text)
     comment = "/* RET; { */\n" if name.endswith((".c", ".h", ".S")) else "# it's ours\n"
     hooks = [hook for hook in TABLE.hooks if hook.file == name and hook.anchor]

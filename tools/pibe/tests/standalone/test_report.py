@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe report: its figures, its layout, and the page in Chromium."""
+"""Test "pibe report": its figures, the layout of its graph, and the page in Chromium."""
 
 import gzip
 import random
@@ -155,7 +155,7 @@ def show(browser, page, width=1280, scheme="light"):
     features = [{"name": "prefers-color-scheme", "value": scheme}]
     browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
     browser.get(page.as_uri())
-    # Whatever the page asked for, its content policy would refuse with a message.
+    # If the page fetched anything, its content policy would refuse and log a message.
     assert browser.get_log("browser") == []
     prelude = "const all = selector => [...document.querySelectorAll(selector)];"
     return lambda expression: browser.execute_script(f"{prelude} return {expression}")

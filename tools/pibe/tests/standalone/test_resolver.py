@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Each sort of branch comes out as the edge that the counters would count, or as none."""
+"""Test how the resolver turns branch records into the edges of a profile.
+
+Each kind of branch must give the edge that the counters would count, or no edge at all.
+"""
 
 import ctypes
 from collections import Counter
@@ -190,7 +193,7 @@ def test_a_paravirt_call_has_its_live_target(tiny, caller):
 
 
 def with_alternatives(directory, tail):
-    """`tail` is what follows the two addresses in struct alt_instr."""
+    """Build the tiny kernel with `tail` after the two addresses of each struct alt_instr."""
     return tiny_kernel.build(directory, flags=[f'-DALTERNATIVE_TAIL="{tail}"'])
 
 
@@ -257,7 +260,7 @@ def test_discriminators(value, parts):
 
 @pytest.fixture(scope="module")
 def walk_record(tmp_path_factory):
-    """The rule that the kernel's sampler and the BPF collector follow."""
+    """Compile pibe_walk_record(), which the kernel's sampler and the BPF collector both use."""
     directory = tmp_path_factory.mktemp("walk")
     header = REPOSITORY / "include/linux/pibe_window.h"
     source = f"""
@@ -298,9 +301,10 @@ def test_windows_fold_as_in_the_kernel(tiny, walk_record, data):
 
 
 def count_entries(code, trace):
-    """`code` has a letter for each instruction.
+    """Count how often `trace` enters an inlined call.
 
-    x is the inlined call's, and a capital can branch. Where p stands, a call was patched in.
+    `code` has a letter for each instruction. An x belongs to the inlined call, a capital can
+    branch, and p stands where a call was patched in.
     """
     listing = [
         Instruction(address, 1, Flow.JUMP, conditional=True)
@@ -320,7 +324,7 @@ def count_entries(code, trace):
     ("code", "trace", "calls"),
     [
         ("axaxa", [[(0, 4)]] * 3, 3),
-        # Control leaves its code and comes back.
+        # Control leaves the inlined call's code and comes back.
         ("xAaaxa", [[(0, 5)], [(0, 1), (3, 5)]], 2),
         # Its code was copied into both arms.
         ("AxAxa", [[(0, 2), (4, 4)], [(0, 0), (3, 4)]], 2),
@@ -331,7 +335,7 @@ def count_entries(code, trace):
         ("axaXa", [[(0, 3), (1, 3), (1, 4)]], 1),
         # It is in a loop.
         ("axxAa", [[(0, 3), (1, 3), (1, 4)]], 3),
-        # Both.
+        # It has a loop and is in a loop.
         ("axXAa", [[(0, 2), (1, 3), (1, 2), (1, 2), (1, 4)]], 2),
         # A loop of the caller's lies between its instructions.
         ("xaAxa", [[(0, 2), (1, 2), (1, 4)]], 1),

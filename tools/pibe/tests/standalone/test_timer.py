@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""From timer samples to calls, on a few functions whose true counts are known."""
+"""Test the estimate of calls from timer samples, on a few functions whose true counts are known."""
 
 import subprocess
 from collections import Counter
@@ -51,7 +51,7 @@ class Machine:
             self.samples.leaves[instruction.address, caller] += times
 
     def calls(self):
-        """In the unit of `times`."""
+        """Return the estimated calls by (caller, callee), in the unit of the argument `times`."""
         calls = Counter()
         estimated = timer.estimate(self.samples, self.space, self.code)
         for (source, target), count in estimated.branches.items():

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""pibe verify on files: real kernels and modules, and copies with something planted or broken."""
+"""Test "pibe verify" on files: real kernels and modules, and copies with a planted fault."""
 
 import gzip
 import lzma

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The reader of switch stubs, on assembled ones with one flaw each."""
+"""Test how "pibe verify" reads switch stubs, on assembled stubs that have one flaw each."""
 
 import random
 import subprocess
@@ -12,7 +12,7 @@ from pibe.verify.stubs import StubError, StubReader
 from pibe.verify.text import Ranges, Text
 
 START, THUNK, FIRST, SECOND, WORDS = (0xFFFFFFFF81000000 + 0x1000 * n for n in range(5))
-# The poison, and then a mapped address.
+# The stubs' data is two words: the poison value, and then a mapped address.
 DATA = Text({WORDS: (2**64 - 2**20).to_bytes(8, "little") + START.to_bytes(8, "little")})
 
 # A tree of two arms. The first takes the poison from %r11, and the second from memory.

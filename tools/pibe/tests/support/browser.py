@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Headless Chromium, which keeps off the network."""
+"""Start headless Chromium, with its background use of the network turned off."""
 
 import os
 from contextlib import contextmanager

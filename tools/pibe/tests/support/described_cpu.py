@@ -150,7 +150,10 @@ def _find_stops(vmlinux):
 
 
 def _find_instructions(code, function):
-    """Yield (address, mnemonic). Each breakpoint slows all of the boot, so be choosy."""
+    """Yield (address, mnemonic) for each CPUID, RDMSR or WRMSR at which gdb has to stop.
+
+    Each breakpoint slows the whole boot, so those that use another leaf or MSR are left out.
+    """
     info = InstructionInfoFactory()
     constants = {}
     for instruction in Decoder(64, code, ip=function.address):

@@ -85,14 +85,14 @@ class Project:
             tar.add(self.root / "stock", "linux-source")
 
     def build(self, *names, **options):
-        """Return what had to be done."""
+        """Build the kernels, and return the names of those built and of the trainings that ran."""
         self.done.clear()
         with Steps() as steps:
             builder.build(names or DEMO, self.workspace, steps, **options)
         return set(self.done)
 
     def locks(self):
-        """The locks as another command would take them."""
+        """Return the workspace's locks, as another command would take them."""
         return Locks(self.workspace.locks, Steps())
 
 

@@ -31,7 +31,7 @@ def snapshot(root):
 
 
 def apply_patch(patch, tree):
-    """With the options of rpm and dpkg-source."""
+    """Apply a patch as strictly as rpm and dpkg-source do."""
     command = ["patch", "-p1", "--fuzz=0", "--no-backup-if-mismatch", "--batch", "--silent"]
     subprocess.run(command, input=patch, cwd=tree, check=True)
 

@@ -2,7 +2,7 @@
 """Pieces of shell script that several test files run in guests, and their constants."""
 
 VULNERABILITIES = "grep -r . /sys/devices/system/cpu/vulnerabilities | sort >/out/vulnerabilities\n"
-# The driver checks each of its system calls.
+# The benchmark's driver checks the result of each system call, so this tests the kernel too.
 EVERY_SUITE = "driver 200 lmbench lmbench-unseen general held-out >/out/driver\n"
 # KASAN and lockdep slow the emulated kernel tenfold.
 TIMEOUT = 1200

@@ -21,7 +21,8 @@ PREPARED = (
     "Module.symvers",
 )
 
-# "tiny" stands for "all". It takes the host tools as they are, and the rest from kbuild.
+# The target "tiny" stands in for "all". It uses the host tools as they are, and kbuild's own rules
+# for the rest.
 TINY_RULES = """
 include {source}/Makefile
 .PHONY: tiny objects
@@ -58,7 +59,7 @@ read -r status < "$0.$key"
 exit "$status"
 """
 
-# Its names are also those of the real fs/read_write.c, so that a profile of it fits the tree.
+# This file borrows the names of the real fs/read_write.c, so that its profile fits the tree.
 TINY_SOURCE = """
 #line 1 "fs/read_write.c"
 long vfs_read(long *p), ksys_read(long (*read)(long *), long *p);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Change the code or the tables of a real kernel, in a copy, and put them back."""
+"""Plant faults in a copy of a real kernel's code or tables, and undo them again."""
 
 import shutil
 import struct
@@ -23,7 +23,7 @@ def relative(origin, target):
 
 
 class Code:
-    """Subclasses give read(), address_of() and _write()."""
+    """Code whose changes can be undone. Subclasses provide read(), address_of() and _write()."""
 
     def __init__(self):
         self._undo = []
@@ -53,7 +53,7 @@ class Code:
 
 
 class Vmlinux(Code):
-    """`binary` maps the copy, and so sees each change."""
+    """A copy of a vmlinux. Its `binary` maps the file, and so sees each change at once."""
 
     def __init__(self, original, directory):
         super().__init__()
@@ -86,7 +86,7 @@ class Vmlinux(Code):
         return next(row for row, away in zip(rows, distances, strict=True) if row + away == site)
 
     def unlist(self, site, table):
-        """Let its row name the same site as a neighbour does."""
+        """Hide a site from its table, by making its row repeat a neighbouring row's site."""
         row = self.row_of(site, table)
         neighbour = row - 4 if row > self.binary.section(table).start else row + 4
         other = neighbour + struct.unpack("<i", self.read(neighbour, 4))[0]

@@ -7,6 +7,6 @@ CLEAN = (DATA / "format-1.profile").read_bytes()
 
 
 def profile(source="counters", kernel="6.12.1", **counts):
-    """Each keyword is a callee of a.c:f."""
+    """Return a profile in which a.c:f calls each keyword's function that many times."""
     edges = [f"{count}\ta.c:f\t{callee}\t1\tdirect\n" for callee, count in counts.items()]
     return "".join([f"# pibe-profile 1\n# kernel {kernel}\n# source {source}\n", *edges]).encode()

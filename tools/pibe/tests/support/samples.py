@@ -9,7 +9,7 @@ from support.kernel_files import build_id
 
 LOCATION = r"(\[unknown\]|\w+:[\w.]+(#\d+)?\+0x[0-9a-f]{1,6}/0x[0-9a-f]{1,6})"
 LINE = re.compile(rf"[1-9]\d*\t(branch|range|leaf|frame)\t{LOCATION}\t{LOCATION}")
-# Large reads: for a second after boot, the timer only goes as fast as the tick.
+# The reads are large because, for a second after boot, the timer only goes as fast as the tick.
 READS = "dd if=/dev/zero of=/dev/null bs=4k count=20000 2>/dev/null"
 ATTEMPT = 'attempt() { name=$1; shift; "$@" 2>/out/$name || echo "status $?" >>/out/$name; }'
 
@@ -24,7 +24,7 @@ def assert_well_formed(samples, kernel):
 
 
 def assert_reads_of_zero(samples, kernel):
-    """The boot had KASLR."""
+    """Check that samples of READS resolve to its call of read_zero(), even under KASLR."""
     assert_well_formed(samples, kernel)
     profile = resolve_samples(samples.splitlines(), "samples", kernel.vmlinux, [])
     assert profile.sources == {"timer"}
@@ -33,6 +33,6 @@ def assert_reads_of_zero(samples, kernel):
 
 
 def window(*records):
-    """The stream of one window, from its records in the order in which they ran."""
+    """Encode one window for the sampler's replay, from its records, oldest first."""
     words = [word for record in reversed(records) for word in record]
     return struct.pack(f"<{1 + len(words)}Q", len(records), *words)

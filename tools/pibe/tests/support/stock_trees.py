@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""As much of stock Linux as the installer reads, from each release that Debian offers.
+"""Unpack the files of stock Linux that the installer reads, from each release that Debian offers.
 
-Each is unpacked once, under $PIBE_BUILD/releases. Run as a program, this only does that.
+Each release is unpacked once, under $PIBE_BUILD/releases. "make releases" runs this file as a
+program, to do that ahead of the tests.
 """
 
 import os
@@ -43,7 +44,7 @@ def members():
 
 
 def cached(label, get_tarball):
-    """get_tarball(SCRATCH) is called only if the tree is not there yet."""
+    """Return the tree for `label`. get_tarball(SCRATCH) is called only if it is not there yet."""
     parent = Workspace.from_environment().root / "releases"
     tree = parent / f"{label}-{digest(members())[:12]}"
     if not tree.exists():
@@ -61,7 +62,7 @@ def cached(label, get_tarball):
 
 
 def installed():
-    """The release that this machine has, which needs no network."""
+    """Return the tree of the release that this machine has installed, which needs no network."""
     return cached(f"installed-{DEBIAN_TARBALL.stat().st_mtime_ns}", lambda _: DEBIAN_TARBALL)
 
 
@@ -73,7 +74,7 @@ def sources():
 
 
 def update(private):
-    """A suite need not exist, but one that cannot be reached might hide a release."""
+    """Update apt's lists. A suite may be absent, but an unreachable one might hide a release."""
     try:
         private.run("apt-get", "update", "--error-on=any")
     except PibeError as error:
@@ -84,7 +85,7 @@ def update(private):
 
 @cache
 def offered():
-    """Return the trees by release, oldest first. Of two packages of one, the later counts."""
+    """Return the trees by release, oldest first, each from the release's newest package."""
     with tempfile.TemporaryDirectory() as work:
         private = apt.Apt(Path(work), sorted(set(sources())))
         update(private)
@@ -105,7 +106,7 @@ def offered():
 
 
 def linked_copy(tree, to):
-    """Its files are the cache's own, so replace them and never write into them."""
+    """Copy a tree by hard links. Replace its files, since writing to one changes the cache."""
     return shutil.copytree(tree, to, symlinks=True, copy_function=link_or_copy)
 
 

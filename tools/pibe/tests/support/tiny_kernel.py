@@ -43,7 +43,7 @@ class Image:
         return self.find(caller, f"<{callee}>"), self.start(callee)
 
     def retpoline(self, site, target):
-        """The records of an indirect branch, oldest first."""
+        """Return the branch records that a call through a retpoline leaves, oldest first."""
         thunk = "__x86_indirect_thunk_r11"
         inside = (self.start(thunk), self.find(thunk, "mov"))
         return [(site, self.start(thunk)), inside, (self.find(thunk, "ret"), target)]
@@ -58,7 +58,7 @@ def build(
     relative=False,
     flags=(),
 ):
-    """`objects` is the O= directory, from `root`. The source tree is root/linux."""
+    """Build the tiny kernel from a copy in root/linux. `objects` is O=, relative to `root`."""
     source, objects = root / "linux", root / objects
     shutil.copytree(SOURCES, source)
     objects.mkdir(exist_ok=True)
@@ -83,7 +83,10 @@ def build(
 
 
 def brstack(*windows, offset=0, flags="/P/-/-/0/"):
-    """Each window is given oldest first. `offset` moves the addresses that are in vmlinux."""
+    """Return windows, each given oldest record first, as "perf script -F brstack" prints them.
+
+    `offset` moves the addresses that are in vmlinux, as KASLR does.
+    """
 
     def moved(address):
         return hex(address + offset * (0 <= address - TEXT < 1 << 20))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from upstream.outcome import PASS
 
 REPEATS = 3
-# What the optimiser lets one frame's locals reach, and some registers.
+# The stack may grow by this much: the optimiser's limit on one frame's locals, plus some registers.
 STACK_ALLOWANCE = 1024
 
 
@@ -48,7 +48,7 @@ def compare(suite, run_baseline, run_pibe):
         if baseline[command].passed - pibe[command].passed
         or pibe[command].warnings - baseline[command].warnings
     ]
-    # A loss that the kernel has announced is no matter of chance.
+    # A loss that the kernel has announced cannot be flaky, so it needs no second attempt.
     repeat = [
         each for each in differing if suite.traced.get(each) not in pibe[each].missed_functions
     ]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The table that ends a run."""
+"""Collect each suite's comparison, and print them as a table at the end of the run."""
 
 import pytest
 from rich import box

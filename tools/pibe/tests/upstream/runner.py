@@ -54,7 +54,7 @@ class Suite:
 
 
 class Runner:
-    """The `run` of comparison.compare(), for one suite on one kernel."""
+    """Runs one suite's commands on one kernel. comparison.compare() calls it as its `run`."""
 
     def __init__(self, suite, kernel, results):
         self._suite = suite

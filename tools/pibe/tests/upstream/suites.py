@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What runs. Documentation/pibe/testing.rst says what is left out, and why."""
+"""The upstream suites and their commands. The manual says what is left out, and why."""
 
 import re
 from dataclasses import dataclass

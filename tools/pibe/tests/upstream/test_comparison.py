@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The comparison fails when it should."""
+"""Test that the comparison of two kernels reports each kind of regression, and nothing else."""
 
 import pytest
 
@@ -24,7 +24,10 @@ RUNS = {
 
 
 def judge(baseline, pibe, traced=None):
-    """A side has a letter of RUNS for each attempt. A second command keeps the suite alive."""
+    """Compare two made-up kernels, each given as one letter of RUNS for each attempt.
+
+    A second command is added, so that something in the suite always passes.
+    """
 
     def runner(letters):
         def run(commands, attempt):

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Read the counters while modules and CPUs come and go. counts_test reads them only in between."""
+"""Test that the counters can be read while modules and CPUs come and go.
+
+The selftest counts_test reads them only between such changes.
+"""
 
 import pytest
 

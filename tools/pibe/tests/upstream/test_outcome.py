@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Reading what the tests print."""
+"""Test the reading of upstream tests' output, in each of its dialects."""
 
 import pytest
 from hypothesis import given, settings

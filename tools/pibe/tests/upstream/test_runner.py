@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Running suites in guests."""
+"""Test the runner of upstream suites: crashes, resuming, and a setup that fails."""
 
 from dataclasses import replace
 

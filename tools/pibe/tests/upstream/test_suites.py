@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Nothing that passes on the baseline fails on PIBE."""
+"""Test that every upstream test which passes on the baseline also passes with PIBE."""
 
 import pytest
 
