@@ -16,7 +16,10 @@ struct seq_buf;
 void pibe_describe_defences(struct seq_buf *out);
 
 #ifdef CONFIG_PIBE_HARDEN
-/* Linking this in is safe: if objtool finds a fault, make deletes the module. */
+/*
+ * Marks a module as checked by "objtool --pibe". The mark is linked in before
+ * the check runs, which is safe because make deletes a module that fails it.
+ */
 #define PIBE_MODULE_INFO MODULE_INFO(pibe, "checked")
 int pibe_check_module(const char *name, const char *info);
 #else
@@ -25,6 +28,7 @@ static inline int pibe_check_module(const char *name, const char *info) { return
 #endif
 
 #ifdef CONFIG_PIBE_OPTIMIZE
+/* Refuse to live-patch a function that has inlined copies, and warn of tracing one. */
 int pibe_check_live_patch(struct module *mod, const char *function);
 void pibe_note_probe(unsigned long addr);
 void pibe_note_filter(struct ftrace_hash *old, struct ftrace_hash *new);
@@ -37,8 +41,9 @@ static inline void pibe_note_tracer(struct ftrace_ops *ops) { }
 #endif
 
 #ifdef CONFIG_PIBE_JUMPSWITCH
+/* Keep JumpSwitches from patching the instructions that @probe is about to copy. */
 void pibe_pin_branches(struct kprobe *probe);
-/* For kexec, where C functions return while per-CPU data is out of reach. */
+/* Stop recording misses. kexec runs C functions while per-CPU data is out of reach. */
 void pibe_stop_recording(void);
 #else
 static inline void pibe_pin_branches(struct kprobe *probe) { }

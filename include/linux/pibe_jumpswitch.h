@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Between the learner in kernel/pibe/, which decides what to switch, and the
- * architecture, which knows the sites and patches them.
+ * JumpSwitches are switches that are learned while the kernel runs. This is the
+ * interface between the learner in kernel/pibe/jumpswitch/, which decides what
+ * to switch, and the architecture, which knows the branches and patches them.
+ *
+ * A miss is a branch whose target had no arm, and that therefore took its
+ * thunk. The architecture's recorder counts misses, and the learner reads them
+ * once in each epoch.
  *
  * All text lies within 2 GiB of address 0, so an s32 holds any address in it.
  */
@@ -73,9 +78,9 @@ struct pibe_target {
 /* Protects the branches, their stubs and what has been learned. Take it before text_mutex. */
 extern struct mutex pibe_jumpswitch_lock;
 
-/* The rest need that lock. First, what the architecture provides. */
+/* All that follows needs that lock. The architecture provides these functions. */
 
-/* NULL, or why nothing is learned on this boot. */
+/* Returns the reason why nothing is learned on this boot, or NULL if learning works. */
 const char *pibe_jumpswitch_off_because(void);
 
 /* The first branch that ends at or after @address, or NULL. */
@@ -90,21 +95,25 @@ unsigned long pibe_function_start(unsigned long address);
 unsigned long pibe_callee_before(unsigned long return_address);
 
 size_t pibe_arm_bytes(const struct pibe_branch *branch);
-/* What the arms of all learned switches may take together. */
+/* How many bytes the arms of all learned switches may take together. */
 size_t pibe_arm_budget(void);
 
 /* Between these two, switch branches in the order of their addresses. */
 void pibe_begin_patching(void);
 void pibe_end_patching(void);
-/* With no targets the switch goes, and that cannot fail. On failure the branch stays as it was. */
+/*
+ * Give @branch a switch with these targets. On failure the branch stays as it
+ * was. With no targets its switch is removed, and that cannot fail.
+ */
 int pibe_switch_branch(struct pibe_branch *branch, const struct pibe_target *targets,
 		       unsigned int nr_targets);
 
 #ifdef CONFIG_BPF_JIT
 /*
- * BPF programs that wait to be freed: the first call makes a batch of them, and
- * returns false if there are none. The second frees that batch, once its arms
- * are gone, and must not have the lock.
+ * A BPF program is freed only after the arms that lead to it are gone.
+ * pibe_condemn_programs() makes a batch of the programs that wait, and returns
+ * false if there are none. pibe_free_programs() frees that batch once its arms
+ * are removed, and must be called without the lock.
  */
 bool pibe_condemn_programs(void);
 void pibe_free_programs(void);
@@ -113,7 +122,7 @@ static inline bool pibe_condemn_programs(void) { return false; }
 static inline void pibe_free_programs(void) { }
 #endif
 
-/* Then the learner. */
+/* The learner provides these functions. */
 
 /* Drop what was learned about @branch, and leave its text alone. */
 void pibe_forget(const struct pibe_branch *branch);

@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * From a window of branch records to the branches and ranges that it proves.
+ * A window is the list of the last taken branches that the CPU has recorded at
+ * the time of a sample. This file turns a window into branches, with the hops
+ * through thunks taken out, and ranges, which are the stretches of code that
+ * ran straight through between two records.
+ *
  * The kernel's sampler and the BPF collector share this file, so it calls
  * nothing and needs only __u64.
  */
@@ -28,7 +32,7 @@ enum pibe_code {
 	PIBE_CODE_PLAIN,
 };
 
-/* A record, a branch or a range. There is none if @from is 0. */
+/* The two addresses of a record, a branch or a range. It is empty if @from is 0. */
 struct pibe_span {
 	__u64 from;
 	__u64 to;
@@ -48,7 +52,11 @@ struct pibe_walk {
 	struct pibe_span branch;
 };
 
-/* Take the next record. Go from the oldest to the newest: perf lists the newest first. */
+/*
+ * Advance @walk by one record, whose ends lie in code of the kinds @from and
+ * @to. Pass the records from the oldest to the newest; perf lists them the
+ * other way.
+ */
 static inline void pibe_walk_record(struct pibe_walk *walk, struct pibe_span record,
 				    enum pibe_code from, enum pibe_code to)
 {
@@ -59,7 +67,11 @@ static inline void pibe_walk_record(struct pibe_walk *walk, struct pibe_span rec
 	else if (from == PIBE_CODE_THUNK)
 		site = walk->site;
 
-	/* The source of an interrupt has yet to run. A backward range wraps around. */
+	/*
+	 * An interrupt's record ends no range, as its source instruction has
+	 * not run yet. A range that goes backwards wraps around, and so fails
+	 * the test of its length.
+	 */
 	walk->range.from = 0;
 	walk->range.to = record.from;
 	if (from == PIBE_CODE_PLAIN && to != PIBE_CODE_OUTSIDE &&

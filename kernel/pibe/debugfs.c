@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* /sys/kernel/debug/pibe/, with the two files that span several parts of PIBE. */
+/*
+ * Create /sys/kernel/debug/pibe/, and the files "status" and "reset", which
+ * span several parts of PIBE. Each part creates its other files itself.
+ */
 
 #include <linux/debugfs.h>
 #include <linux/init.h>

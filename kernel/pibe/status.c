@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Which defences are on, and which profile built this kernel. */
+/*
+ * The status text: which defences are on, which profile this kernel was built
+ * from, and the state of each part of PIBE. It goes to the boot log and to
+ * debugfs.
+ */
 
 #include <linux/init.h>
 #include <linux/pibe.h>
@@ -19,7 +23,11 @@
 static void describe_build(struct seq_buf *out)
 {
 #ifdef CONFIG_PIBE_OPTIMIZE
-	/* lld orders literals by their content, so a literal would move all the others. */
+	/*
+	 * This is an array because lld orders string literals by their content.
+	 * As a literal, each new hash would move all the other strings in the
+	 * image.
+	 */
 	static const char hash[] = PIBE_PROFILE_SHA256;
 
 	seq_buf_printf(out, "profile: %s sha256:%s (kernel %s, source %s)\n",

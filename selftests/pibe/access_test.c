@@ -32,7 +32,7 @@ FIXTURE(access) {
 
 FIXTURE_SETUP(access)
 {
-	/* From inside, so that the mode of debugfs's root plays no part. */
+	/* Enter the directory first, so that the mode of debugfs's root plays no part. */
 	ASSERT_EQ(0, chdir(PIBE_DIR));
 	ASSERT_EQ(0, glob("*", 0, NULL, &self->files));
 	expect_opens(_metadata, &self->files, 0);

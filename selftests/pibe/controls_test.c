@@ -154,7 +154,10 @@ TEST_F(controls, status_has_every_key)
 
 TEST_F(controls, no_file_shows_an_address)
 {
-	/* In hexadecimal, as an offset from a symbol, or in decimal. */
+	/*
+	 * Matches an address in hexadecimal, as an offset from a symbol, or in
+	 * decimal.
+	 */
 	const char *address = "ffff[0-9a-f]{12}|[^0-9A-Za-z_]0x|[0-9]{20}";
 
 	ASSERT_TRUE(has_match(read_file("/proc/kallsyms"), address));

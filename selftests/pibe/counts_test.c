@@ -205,7 +205,7 @@ TEST_F(counts, static_calls)
 	profile = finish();
 	EXPECT_EQ(100, calls(&profile, "call_static", "first_static_target", "static"));
 	EXPECT_EQ(200, calls(&profile, "call_static", "second_static_target", "static"));
-	/* With no target, it called nothing. */
+	/* The static calls that were made without a target are not counted. */
 	EXPECT_EQ(300, calls(&profile, "call_static", NULL, "static"));
 }
 

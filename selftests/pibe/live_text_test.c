@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The defences are in the running text. Boot-time patching rewrites every
- * return and indirect branch, so what objtool saw at build time proves nothing.
+ * Test that the defences are in the text of the running kernel. Boot-time
+ * patching rewrites every return and indirect branch, so what objtool saw at
+ * build time does not prove that.
  */
 
 #include <err.h>
@@ -100,7 +101,7 @@ static void check_indirect(const struct instruction *insn, struct findings *find
 			     "bare indirect branch");
 }
 
-/* A sweep that has lost its way could step over a bare branch. */
+/* A disassembly that is out of step with the instructions could miss a bare branch. */
 TEST(all_text_decodes)
 {
 	sweep(_metadata, check_decodes);
@@ -170,7 +171,7 @@ static void check_entry(const struct instruction *insn, struct findings *finding
 
 static void check_site(const struct instruction *insn, struct findings *findings, bool indirect)
 {
-	/* Sites are many, and the places where they enter are few. */
+	/* Many sites share a few entries, so remember the verdict on each entry. */
 	static struct verdict {
 		const struct entry *entry;
 		const char *fault;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What the sampler makes of each part of the running kernel's text. */
+/* Test how the sampler classifies and names each part of the running kernel's text. */
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -29,7 +29,7 @@ static bool is_thunk(const struct symbol *symbol)
 	return false;
 }
 
-/* All that lies ahead of the thunks. */
+/* Ordinary functions lie at lower addresses than the thunks. */
 static bool is_function(unsigned long addr)
 {
 	static unsigned long start, end;
@@ -103,7 +103,7 @@ TEST_F(text, nothing_ends_in_entry_text)
 	expect_only_calls(_metadata, 1);
 }
 
-/* Under call depth tracking they do not, as they are written. */
+/* Call depth tracking aims calls at a function's padding; the sampler must undo that. */
 TEST_F(text, direct_calls_arrive_at_entries)
 {
 	unsigned long calls = 0;
@@ -122,7 +122,7 @@ TEST_F(text, direct_calls_arrive_at_entries)
 	EXPECT_EQ(0, sampled("*__pfx_*").count);
 }
 
-/* Equal names would add up in one line. */
+/* If two functions had one name, their samples would be added up in one line. */
 TEST_F_TIMEOUT(text, every_function_has_a_name_of_its_own, 300)
 {
 	unsigned long functions = 0, last = 0;

@@ -28,7 +28,7 @@ static unsigned long status_number(const char *key)
 	return strtoul(status_value(key), NULL, 10);
 }
 
-/* The harness's timeout ends a wait that is in vain. */
+/* This waits for ever if the status never gets there; the harness's timeout ends that. */
 static void wait_for_status(const char *key, unsigned long at_least)
 {
 	while (status_number(key) < at_least)

@@ -32,10 +32,10 @@ enum { AX, CX, DX, BX, SP, BP, SI, DI, R8, R9, R10, R11, R12, R13, R14, R15 };
 #define CC_BELOW	0x2
 #define CC_NOT_EQUAL	0x5
 #define PUSH_IMM32	0x68
-/* With its INT3. */
+/* The size of a JMP and the INT3 that follows it. */
 #define JUMP_SIZE	6
 
-/* The stub's end is how far it has been read. */
+/* While a stub is being read, its @end is the next instruction to read. */
 static struct instruction peek(const struct stub *stub)
 {
 	return decode(stub->end);

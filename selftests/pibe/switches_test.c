@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Every switch in the running text is guarded, and stands only where it may.
- * The stubs are written at boot, so no check of the build has seen them.
+ * Test that every switch in the running text is guarded, and stands only where
+ * a switch is allowed. The stubs are written at boot, so no check at build time
+ * has seen them.
  */
 
 #include <err.h>
@@ -33,9 +34,12 @@ static const char *const register_savers[] = {
 };
 
 static unsigned long stubs_start, stubs_end, return_thunk;
-/* All in the text, and those that lead into a stub. */
+/* Every branch in the text, and those of them that lead into a stub. */
 static struct branches branches, sites;
-/* Among the stubs: where JumpSwitches take up what a planned switch misses. */
+/*
+ * The branches among the stubs at which JumpSwitches learn what a planned
+ * switch misses.
+ */
 static struct branches sites_behind;
 
 /* In the order of their addresses, up to the first faulty one. */
@@ -287,7 +291,7 @@ static size_t recorded_between(const char *first, const char *last)
 	return count;
 }
 
-/* The INT3 of a live patch runs this code itself. */
+/* Entry code must not be patched live, as it handles the INT3 that patching plants. */
 TEST(nothing_is_learned_in_entry_code)
 {
 	EXPECT_EQ(0, recorded_between("__entry_text_start", "__entry_text_end"));

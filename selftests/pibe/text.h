@@ -42,7 +42,7 @@ struct symbol {
 /* Keep JumpSwitches from changing the text, until the program ends. */
 void freeze_text(void);
 
-/* Copy the text of vmlinux and of the loaded modules. Comes before all else. */
+/* Copy the text of vmlinux and of the loaded modules. Call this before those below. */
 void load_text(void);
 
 struct instruction decode(unsigned long addr);

@@ -15,7 +15,7 @@
 /* mov (%rcx), %ecx; lea -ENDBR64(%rcx), %ecx; jrcxz 1f; ud2; 1: */
 #define CHECK_ENDBR	"\x8b\x09\x8d\x89\x0d\xf0\xe1\x05\xe3\x02\x0f\x0b"
 
-/* More than any path through the thunks has; ends a loop. */
+/* No path through the thunks is this long, so a longer one is a loop. */
 #define MAX_STEPS	100
 
 #define NR_REGISTERS	16
@@ -204,7 +204,7 @@ static struct protection follow(unsigned long addr, struct path path)
 		path.so_far.trapped |= completes_trap(&previous, &insn, path.operand);
 		return follow(addr + insn.len, path);
 	case FLOW_CALL:
-		/* It buries any earlier trap. */
+		/* A call puts a new entry on the return stack, above any earlier trap. */
 		path.so_far.trapped = false;
 		return follow(insn.dest, path);
 	case FLOW_JUMP:

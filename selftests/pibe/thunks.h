@@ -18,7 +18,7 @@ enum sites {
 	SITES_LINKED, SITES_PATCHED, SITES_LEARNED, SITES_CALL_DEPTH, SITES_PRIVATE, SITES_NONE,
 };
 
-/* In place of a register: what is compared, recorded or branched to is the return address. */
+/* Used in place of a register number when the operand is the return address. */
 #define RETURN_ADDRESS	(-1)
 #define NO_OPERAND	(-2)
 

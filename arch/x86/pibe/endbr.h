@@ -1,4 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * IBT does not check the target of a RET, and so cannot see through a
+ * retpoline. PIBE's retpolines therefore look for the target's ENDBR
+ * themselves.
+ */
 #ifndef _ARCH_X86_PIBE_ENDBR_H
 #define _ARCH_X86_PIBE_ENDBR_H
 
@@ -17,7 +22,10 @@ extern u8 pibe_endbr_thunk_array[];
 void pibe_catch_missing_endbr(void);
 
 #ifdef CONFIG_X86_KERNEL_IBT
-/* Would a retpoline refuse this target? Then no switch may lead there. */
+/*
+ * Returns true if a retpoline would refuse to branch to @target because it has
+ * no ENDBR. A switch must not lead there either.
+ */
 bool pibe_misses_endbr(const void *target);
 #else
 static inline bool pibe_misses_endbr(const void *target) { return false; }

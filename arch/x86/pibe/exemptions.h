@@ -33,13 +33,13 @@ PIBE_EXEMPT("srso_alias_untrain_ret", "thunk: a dummy without CONFIG_MITIGATION_
 PIBE_EXEMPT("srso_alias_safe_ret", "thunk: safe-RET")
 PIBE_EXEMPT("call_depth_return_thunk", "thunk: PIBE_PRIVATE_RETURN leaves before each RET")
 
-/* Dead while the defences are on. */
+/* These branches never run while the defences are on. */
 PIBE_EXEMPT("__static_call_return", "used only where return thunks are off")
 PIBE_EXEMPT("ftrace_regs_caller", "PIBE_PRIVATE_RETURN leaves before the RET")
 PIBE_EXEMPT("return_to_handler", "PIBE_PRIVATE_RETURN leaves before the RET")
 PIBE_EXEMPT_POINTER("pv_ops", "made a direct call when the code is loaded")
 
-/* Running at another address, or on page tables that do not map the thunks. */
+/* This code runs at another address, or on page tables that do not map the thunks. */
 PIBE_EXEMPT("startup_64", "boot: jumps from the identity mapping")
 PIBE_EXEMPT("secondary_startup_64", "CPU bring-up: jumps from the identity mapping")
 PIBE_EXEMPT("vc_boot_ghcb", "CPU bring-up under SEV-ES")

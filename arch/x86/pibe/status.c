@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The defences, for the boot log and for debugfs. */
+/* Describe which defences and switches are on, for the boot log and for debugfs. */
 
 #include <linux/pibe.h>
 #include <linux/seq_buf.h>
@@ -40,7 +40,10 @@ static void describe_return_thunk(struct seq_buf *out, const struct pibe_state *
 		seq_buf_printf(out, "return-thunk: %ps\n", first);
 }
 
-/* Where it is on, a RET that finds the RSB empty is predicted as an indirect branch. */
+/*
+ * With RRSBA, a RET that finds the return stack buffer (RSB) empty is predicted
+ * like an indirect branch, so the user needs to know whether it is disabled.
+ */
 static void describe_rrsba(struct seq_buf *out)
 {
 	const char *state = "on";

@@ -55,11 +55,11 @@
 
 PIBE_THUNK_TEXT("__x86_indirect_thunk_array", "__pibe_thunks_end")
 
-/* The CPU needs these at fixed distances from each other. */
+/* SRSO's mitigation needs these at addresses that alias, so they are linked apart. */
 PIBE_THUNK_OUTLIER("srso_alias_untrain_ret")
 PIBE_THUNK_OUTLIER("srso_alias_safe_ret")
 PIBE_THUNK_OUTLIER("srso_alias_return_thunk")
-/* It stands in for the return thunk where that is off. */
+/* Static calls use this in place of the return thunk when return thunks are off. */
 PIBE_THUNK_OUTLIER("__static_call_return")
 
 PIBE_THUNK("__x86_return_thunk", RETURN, LINKED)
@@ -80,7 +80,11 @@ PIBE_THUNK_ARRAY("__x86_indirect_jump_thunk_array", INDIRECT, CALL_DEPTH, 32, 0)
 PIBE_THUNK_ARRAY("__x86_indirect_its_thunk_array", INDIRECT, PATCHED, 64, 0)
 PIBE_THUNK_ARRAY("pibe_endbr_thunk_array", INDIRECT, NONE, 64, 0)
 
-/* The recorders of JumpSwitches. A call needs no name: its return address is one. */
+/*
+ * The recorders, which count the misses of JumpSwitches. A jump or a return
+ * pushes a word to say which site it is. A call needs none, as its return
+ * address says that.
+ */
 PIBE_THUNK("pibe_return_miss", NAMED_RETURN, LEARNED)
 PIBE_THUNK_ARRAY("pibe_indirect_misses", INDIRECT, LEARNED, 128, 0)
 PIBE_THUNK_ARRAY("pibe_indirect_misses", NAMED_INDIRECT, LEARNED, 128, 3)
@@ -89,11 +93,12 @@ PIBE_THUNK("entry_untrain_ret", UNTRAINING, LINKED)
 PIBE_THUNK("srso_alias_untrain_ret", UNTRAINING, LINKED)
 
 /*
- * The patterns are for fnmatch(). They are kept apart from the planner's, in
- * switchable.h, so as to check those.
+ * The patterns below are for fnmatch(). objtool plans switches from a list of
+ * its own, scripts/pibe/objtool/switchable.h. The two are separate on purpose,
+ * so that this one can be used to check what objtool has planned.
  */
 
-/* Their returns are mitigations. */
+/* The returns of these are part of a mitigation, or of a tracer's trampoline. */
 PIBE_NEVER_SWITCHED("clear_bhb_loop")
 PIBE_NEVER_SWITCHED("entry_ibpb")
 PIBE_NEVER_SWITCHED("write_ibpb")

@@ -12,7 +12,7 @@ int pibe_may_open(void)
 	if (!capable(CAP_SYS_ADMIN))
 		return -EPERM;
 
-	/* debugfs itself lets read-only files through. */
+	/* debugfs does not apply lockdown to read-only files, so check it here. */
 	return security_locked_down(LOCKDOWN_DEBUGFS);
 }
 
@@ -21,7 +21,7 @@ int pibe_control_open(struct inode *inode, struct file *file)
 	return pibe_may_open();
 }
 
-/* Returns 0, 1 or an error. kstrtobool() would take "10" and "1x" as well. */
+/* This is stricter than kstrtobool(), which would also accept "10" and "1x". */
 int pibe_parse_bit(const char __user *from, size_t len)
 {
 	char text[2] = { 0, '\n' };

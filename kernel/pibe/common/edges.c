@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Sets of named edges, in which equal names add up. */
+/* Sets of edges, kept in a tree by name. Adding a name twice adds up its counts. */
 
 #include <kunit/visibility.h>
 #include <linux/export.h>
@@ -34,7 +34,7 @@ static int compare_names(struct rb_node *left, const struct rb_node *right)
 	return strcmp(a->text, b->text);
 }
 
-/* Consumes @edge, which is NULL if it could not be allocated. */
+/* Takes ownership of @edge. If that is NULL, allocating it failed, and @count is lost. */
 static void insert(struct pibe_edges *edges, struct pibe_edge *edge, u64 count)
 {
 	struct rb_node *equal;
@@ -55,7 +55,7 @@ static void insert(struct pibe_edges *edges, struct pibe_edge *edge, u64 count)
 	cond_resched();
 }
 
-/* Add @count to the line that has these columns after its count. */
+/* Add @count to the edge whose text is given by @format, creating it if need be. */
 void pibe_edges_printf(struct pibe_edges *edges, u64 count, const char *format, ...)
 {
 	struct pibe_edge *edge;
@@ -111,7 +111,10 @@ static int hottest_first(const void *left, const void *right)
 	return strcmp(a->text, b->text);
 }
 
-/* Returns pointers to all the edges, hottest first, for kvfree(); or NULL. */
+/*
+ * Returns an array of pointers to all the edges, hottest first, or NULL if
+ * there is no memory. The caller frees it with kvfree().
+ */
 struct pibe_edge **pibe_edges_sort(const struct pibe_edges *edges)
 {
 	struct pibe_edge **sorted = kvmalloc_array(edges->nr, sizeof(*sorted), GFP_KERNEL);

@@ -1,4 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * An edge is one line of a profile: a count, and the names of what was counted,
+ * such as a caller and its callee. The counters, the sampler and JumpSwitches
+ * all gather their output in sets of edges.
+ */
 #ifndef _KERNEL_PIBE_COMMON_EDGES_H
 #define _KERNEL_PIBE_COMMON_EDGES_H
 

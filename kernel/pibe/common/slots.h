@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * An open-addressed array of keys, each a pair of kernel addresses. Any context
- * may search it and claim a slot. Its length is a power of two.
+ * A lock-free hash table with open addressing, whose keys are pairs of kernel
+ * addresses. It holds only the keys; the user keeps counts in a parallel array.
+ * Any context, even an NMI, may search it and claim a slot. Its length is a
+ * power of two.
  */
 #ifndef _KERNEL_PIBE_COMMON_SLOTS_H
 #define _KERNEL_PIBE_COMMON_SLOTS_H
@@ -20,7 +22,10 @@
 #define PIBE_SLOT_UNUSED	0	/* ends a search */
 #define PIBE_SLOT_VACATED	1	/* free, but keys may lie behind it */
 
-/* @to becomes 0 unless it fits a sign-extended 32 bits, as all kernel and JIT text does. */
+/*
+ * Pack two addresses into a key. All kernel, module and JIT text fits a
+ * sign-extended 32 bits; if @to does not, it is stored as 0.
+ */
 static __always_inline u64 pibe_slot_key(unsigned long from, unsigned long to)
 {
 	return (u64)from << 32 | (to == (long)(s32)to ? (u32)to : 0);

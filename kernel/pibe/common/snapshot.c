@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Files that show a header and then counts, as they were at open(). */
+/*
+ * debugfs files that show a header and then counts. The content is copied at
+ * open(), so it does not change under a reader while the counting goes on.
+ */
 
 #include <linux/printk.h>
 #include <linux/seq_file.h>
@@ -26,7 +29,7 @@ void pibe_snapshot_header(struct pibe_snapshot *snapshot, const char *format, ..
 	snapshot->incomplete |= !header;
 }
 
-/* For a snapshot whose lines are edges, once it has them all. */
+/* Add the header of a profile. Call this after the last edge has been added. */
 void pibe_snapshot_profile_headers(struct pibe_snapshot *snapshot, const char *source, u64 dropped)
 {
 	pibe_snapshot_header(snapshot, "pibe-profile 1");

@@ -25,7 +25,7 @@ __printf(2, 3)
 void pibe_snapshot_header(struct pibe_snapshot *snapshot, const char *format, ...);
 void pibe_snapshot_profile_headers(struct pibe_snapshot *snapshot, const char *source, u64 dropped);
 
-/* For a seq_file whose content @take fills in. */
+/* The open() and release() of a seq_file. @take is called once to fill it in. */
 int pibe_snapshot_open(struct inode *inode, struct file *file,
 		       void (*take)(struct pibe_snapshot *snapshot));
 int pibe_snapshot_release(struct inode *inode, struct file *file);

@@ -61,7 +61,10 @@ u64 pibe_counters_read(const struct pibe_counters *counters, u32 i)
 }
 EXPORT_SYMBOL_IF_KUNIT(pibe_counters_read);
 
-/* Read and restart a counter. A concurrent increment falls on one side only. */
+/*
+ * Read a counter and reset it. A concurrent increment is either in the result
+ * or left for the next read; it is never lost or counted twice.
+ */
 u64 pibe_counters_take(struct pibe_counters *counters, u32 i)
 {
 	u64 count = pibe_counters_read(counters, i);

@@ -9,8 +9,8 @@
 /**
  * struct pibe_counters - an array of per-CPU counters, of any length
  * @chunks: the counters, which only grow. Each CPU writes its own, with no lock.
- * @base: each counter's sum when it was last taken; under the owner's lock.
- *	Zeroing another CPU's counter would race with its increments.
+ * @base: each counter's sum at its last reset, under the owner's lock. A reset
+ *	cannot zero another CPU's counter, as that would race with its increments.
  * @nr: how many there are
  */
 struct pibe_counters {

@@ -1,12 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What instrumented code calls: in NMIs, in early boot and inside lockdep. */
+/*
+ * The function that instrumented code calls before each indirect call. It runs
+ * in NMIs, in early boot and inside lockdep, so it takes no lock and calls
+ * nothing.
+ */
 
 #include <linux/cache.h>
 #include <linux/export.h>
 
 #include "table.h"
 
-/* Written under profile_lock. Not in .bss: calls come before that is cleared. */
+/*
+ * This is written under profile_lock. It must not be in .bss, because counted
+ * calls run before the kernel has cleared that.
+ */
 const struct pibe_table *pibe_active_table __read_mostly;
 
 noinstr void __pibe_count_target(const struct pibe_site *site, const void *target)

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The counters and the names of one instrumented link. */
+/*
+ * The counters and names of one link. A link is vmlinux or one module: the unit
+ * that the LLVM plugin sees and instruments at a time.
+ */
 
 #include <kunit/visibility.h>
 #include <linux/bsearch.h>
@@ -46,7 +49,10 @@ int pibe_link_prepare(struct pibe_link *link)
 }
 EXPORT_SYMBOL_IF_KUNIT(pibe_link_prepare);
 
-/* None of the link's code may be running. It may run again afterwards. */
+/*
+ * Free what pibe_link_prepare() allocated. None of the link's code may be
+ * running during the call, but it is safe for it to run again afterwards.
+ */
 void pibe_link_destroy(struct pibe_link *link)
 {
 	pibe_link_set_counting(link, false);

@@ -15,7 +15,7 @@ static int pibe_module_notify(struct notifier_block *block, unsigned long state,
 
 	switch (state) {
 	case MODULE_STATE_COMING:
-		/* Only now does the symbol table still hold data symbols. */
+		/* The loader drops data symbols once the module is live, so look now. */
 		unit = (const void *)find_kallsyms_symbol_value(mod, "__pibe_unit");
 		/* A failed load is better than a profile with a silent hole. */
 		return notifier_from_errno(pibe_profile_add_module(mod, unit));

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The kernel's one profile: the counters of every loaded link, the table of
- * run-time targets, and the edges kept from code that has been unloaded.
+ * The profile that the counters collect. It has three parts: the counters of
+ * the calls with a fixed callee in each loaded link, one table for all calls
+ * whose target is known only at run time, and the edges kept from unloaded
+ * code.
  */
 
 #include <linux/cleanup.h>
@@ -37,11 +39,14 @@ module_param_call(slots, set_slots, param_get_uint, &slots, 0);
 static DEFINE_MUTEX(profile_lock);
 
 static LIST_HEAD(links);
-/* Allocated by the first enable and never freed, as counting holds no reference. */
+/*
+ * The table is allocated when counting is first enabled. It is never freed,
+ * because the code that counts takes no reference to it.
+ */
 static struct pibe_table table;
-/* Edges from or to unloaded code. Merging by name bounds their number. */
+/* Edges from or to unloaded code. Equal names are merged, so reloading adds none. */
 static struct pibe_edges kept;
-/* Calls in vacated slots whose site was gone before it could be named. */
+/* How many calls were lost because their site was unloaded before it was named. */
 static u64 nameless;
 
 static const struct pibe_link *link_of(const struct pibe_site *site)
@@ -68,7 +73,7 @@ static const char *target_name(unsigned long target, char buffer[KSYM_NAME_LEN])
 		if (name)
 			return name;
 	}
-	/* Not sprint_symbol(), which falls back on the address. */
+	/* sprint_symbol() would reveal the address of a target that has no symbol. */
 	return kallsyms_lookup(target, NULL, NULL, NULL, buffer) ?: UNKNOWN_TARGET;
 }
 
@@ -232,8 +237,10 @@ int pibe_profile_add_module(const struct module *mod, const struct pibe_unit *un
 	guard(mutex)(&profile_lock);
 
 	/*
-	 * Slots can outlive the code that was here before: a JIT image, or a
-	 * module that ran after its last notifier. They must not get our names.
+	 * The table may still have slots for code that was at these addresses
+	 * before, such as a JIT image or a module that ran after its last
+	 * notifier. Empty them now, or their counts would be given this
+	 * module's names.
 	 */
 	for_each_call(slot, &call) {
 		if (!involves(&call, mod))

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The kernel's one profile. Every function here takes profile_lock and may sleep. */
+/*
+ * The interface of the call counters (CONFIG_PIBE_PROFILE_COUNTERS). The
+ * functions that read or change the profile take profile_lock, and may sleep.
+ */
 #ifndef _KERNEL_PIBE_COUNTERS_PROFILE_H
 #define _KERNEL_PIBE_COUNTERS_PROFILE_H
 

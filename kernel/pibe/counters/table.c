@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The slow side of the table of run-time targets; table.h has the fast one. */
+/* Create, read and empty the table of run-time targets. table.h does the counting. */
 
 #include <kunit/visibility.h>
 #include <linux/export.h>

@@ -25,7 +25,7 @@ struct pibe_table {
 
 /**
  * struct pibe_call - the key of a slot
- * @site: not to be followed unchecked, as its module may be gone
+ * @site: check it with pibe_link_has_site() before use, as its module may be gone
  * @target: 0 unless it fits a sign-extended 32 bits, as all kernel, module and JIT text does
  */
 struct pibe_call {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* /sys/kernel/debug/pibe/jumpswitch/. It shows names, never addresses. */
+/* The files in /sys/kernel/debug/pibe/jumpswitch/. They show names, never addresses. */
 
 #include <linux/debugfs.h>
 #include <linux/init.h>
@@ -115,7 +115,7 @@ static const struct file_operations sites_fops = {
 	.release	= seq_release,
 };
 
-/* Without what the compiler has added, as in foo.isra.0 and foo.slow. */
+/* The function's name without the compiler's suffix, as in foo.isra.0 or foo.slow. */
 static char *source_name(unsigned long address, char *name)
 {
 	*strchrnul(function_name(address, name), '.') = '\0';
@@ -128,7 +128,10 @@ static void add_edge(struct pibe_edges *edges, const struct pibe_branch *branch,
 	unsigned long caller = branch->home, callee = target->address;
 	enum pibe_kind kind = PIBE_INDIRECT;
 
-	/* A return tells of the call that it ends. An indirect one has its own arms. */
+	/*
+	 * A return's arm stands for the direct call before its target. An
+	 * indirect call is skipped here, since it has arms of its own.
+	 */
 	if (branch->type == PIBE_BRANCH_RETURN) {
 		caller = target->address - 1L;
 		callee = pibe_callee_before(target->address);

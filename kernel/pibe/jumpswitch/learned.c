@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Which targets deserve an arm. Hits are not counted, so an arm keeps the weight
- * that it was learned with, and that fades. An arm goes only when a heavier one
- * needs its room; if it was still in use, it misses and comes back.
+ * Decide which targets deserve an arm, within the budget of bytes.
+ *
+ * Only misses are counted, not hits. So an arm keeps the weight with which it
+ * was learned, and that weight halves every HALF_LIFE_EPOCHS. An arm is dropped
+ * only when a heavier one needs its room. If it was still in use, its target
+ * misses again, and it comes back.
  */
 #include <kunit/visibility.h>
 #include <linux/bitops.h>
@@ -21,7 +24,7 @@ DEFINE_MUTEX(pibe_jumpswitch_lock);
 EXPORT_SYMBOL_IF_KUNIT(pibe_jumpswitch_lock);
 u32 pibe_epoch;
 
-/* By the end of their branch. */
+/* Every struct pibe_learned, indexed by the end of its branch. */
 static DEFINE_XARRAY(all_learned);
 static struct pibe_target targets[PIBE_MAX_LEARNED_ARMS];
 static u64 patches, failures;
@@ -76,7 +79,10 @@ static struct pibe_learned_arm *make_room(struct pibe_learned *learned, u32 weig
 		if (weight_of(arm) < weight_of(lightest))
 			lightest = arm;
 	}
-	/* With a margin, or two equal targets would take turns for ever. */
+	/*
+	 * Demand twice the weight, or two equal targets would evict each other
+	 * for ever.
+	 */
 	if (weight / 2 <= weight_of(lightest))
 		return NULL;
 	learned->lost_arm |= lightest->installed;
@@ -97,7 +103,10 @@ void pibe_propose_arm(u64 key, u32 misses)
 		for_each_arm(arm, learned) {
 			if (arm->target.address != target)
 				continue;
-			/* Another CPU's misses; or, if it is installed, the last before its patch. */
+			/*
+			 * Add another CPU's misses to a candidate. Those of an
+			 * installed arm date from before its patch.
+			 */
 			if (!arm->installed)
 				arm->target.weight = min_t(u64, (u64)arm->target.weight + misses,
 							   U32_MAX);
@@ -186,7 +195,11 @@ static void unswitch(struct pibe_learned *learned)
 	free_learned(learned);
 }
 
-/* Bring one branch's stub up to date. New arms can wait for room in the pool; a lost one cannot. */
+/*
+ * Bring one branch's stub up to date. If that fails, new arms can wait for
+ * another try. An arm that was dropped must go now, so then the whole switch is
+ * removed.
+ */
 static void settle(struct pibe_learned *learned)
 {
 	if (learned->nr_arms && (!is_stale(learned) || !patch(learned)))

@@ -7,9 +7,9 @@
 
 /**
  * struct pibe_learned_arm - a target of a branch
- * @target: its weight is the misses in an epoch, before it had an arm
+ * @target: the address, weighted by its misses in one epoch before it had an arm
  * @epoch: when those were counted
- * @installed: the branch's stub has it
+ * @installed: the arm is in the branch's stub, and no longer just a candidate
  */
 struct pibe_learned_arm {
 	struct pibe_target target;
@@ -19,7 +19,7 @@ struct pibe_learned_arm {
 
 /**
  * struct pibe_learned - a branch with at least one arm, or one that awaits its patch
- * @branch: which
+ * @branch: the branch that the arms belong to
  * @arms: at most %PIBE_MAX_LEARNED_ARMS
  * @nr_arms: their number
  * @lost_arm: the stub has an arm that is no longer among these; pibe_install_arms()
@@ -40,7 +40,7 @@ struct pibe_learned_totals {
 
 extern u32 pibe_epoch;
 
-/* The first that ends at or after @address, or NULL. */
+/* Returns the first learned branch that ends at or after @address, or NULL. */
 struct pibe_learned *pibe_learned_from(unsigned long address);
 
 #define pibe_for_each_learned(learned)				\

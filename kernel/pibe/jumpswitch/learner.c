@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Once an epoch, read what the CPUs' branches have missed, and switch what is
- * worth it. While that changes anything the learner is learning. Otherwise it is
- * stable: it reads one CPU's table an epoch, and only a large miss wakes it.
+ * The learner decides at run time which branches get a switch. Once in each
+ * period, called an epoch, it reads the misses that the CPUs have recorded, and
+ * installs arms for the frequent ones.
+ *
+ * While epochs lead to patches, the learner is "learning", and reads every
+ * CPU's table. Otherwise it is "stable": it reads only the busiest CPU's table,
+ * and takes up only targets that miss very often.
  */
 #include <kunit/visibility.h>
 #include <linux/cpu.h>
@@ -23,14 +27,21 @@
 #undef MODULE_PARAM_PREFIX
 #define MODULE_PARAM_PREFIX "pibe."
 
-/* In an epoch, on one CPU. A patch costs about as much as a thousand misses. */
+/*
+ * How often a target must miss, in one epoch on one CPU, to get an arm while
+ * the learner is learning, and while it is stable. A patch costs about as much
+ * as a thousand misses.
+ */
 #define MISSES_TO_LEARN		8
 #define MISSES_TO_WAKE		256
 
 static_assert(sizeof(struct pibe_miss) * PIBE_NR_MISSES == 1 << 16);
 static_assert(offsetof(struct pibe_miss, count) == PIBE_MISS_COUNT);
 
-/* For a CPU that has no table of its own, or that runs the learner. Nothing reads it. */
+/*
+ * A CPU records here if it has no table, or while it runs the learner. Nothing
+ * reads it.
+ */
 static struct pibe_miss unread_misses[PIBE_NR_MISSES];
 
 u32 pibe_recording __read_mostly;
@@ -126,9 +137,9 @@ static void run_epoch(struct work_struct *work);
 /* An idle machine is not woken for this. */
 static DECLARE_DEFERRABLE_WORK(epoch_work, run_epoch);
 /*
- * It is unbound, so that a real-time task cannot hold the work up by holding a
- * CPU. It freezes, since code that resumes a machine cannot take the INT3 of a
- * half-done patch.
+ * This queue is unbound, so that a real-time task cannot delay the work by
+ * holding one CPU. It is freezable, because the code that resumes a machine
+ * cannot handle the INT3 of a half-done patch.
  */
 static struct workqueue_struct *epoch_queue __ro_after_init;
 
@@ -145,7 +156,10 @@ static void end_epoch(void)
 
 	guard(mutex)(&pibe_jumpswitch_lock);
 
-	/* The learner's own branches would drown the workload's. It seldom changes its CPU. */
+	/*
+	 * Do not record the learner's own misses, which would drown the
+	 * workload's. The worker may migrate meanwhile, but seldom does.
+	 */
 	WRITE_ONCE(per_cpu(pibe_misses, cpu), unread_misses);
 	if (pibe_condemn_programs())
 		pibe_drop_dead_arms();
@@ -167,7 +181,10 @@ static void run_epoch(struct work_struct *work)
 	pibe_free_programs();
 }
 
-/* What was counted under other switches, or for an unknown time, is no guide. */
+/*
+ * Discard the recorded misses, which arose under other switches or over an
+ * unknown time.
+ */
 static void start_afresh(void)
 {
 	int cpu;
@@ -233,7 +250,7 @@ static int give_table(unsigned int cpu)
 {
 	struct last_read *last = &per_cpu(last_reads, cpu);
 
-	/* Without one, the CPU runs as well, but teaches nothing. */
+	/* If this fails the CPU still runs, but its misses are not learned from. */
 	if (!last->table) {
 		/* Pairs with the dependent loads in read_misses(), which must see it zeroed. */
 		smp_store_release(&last->table,
@@ -265,7 +282,10 @@ static struct syscore_ops recording_ops = {
 	.resume		= resume_recording,
 };
 
-/* Late, so that what only booting runs is not learned. */
+/*
+ * This is a late initcall, so that branches which run only during boot are not
+ * learned.
+ */
 static int __init pibe_learner_init(void)
 {
 	int err;

@@ -27,11 +27,11 @@ unsigned int pibe_events_period = 200000;
 static DEFINE_MUTEX(events_lock);
 
 static DEFINE_PER_CPU(struct perf_event *, events);
-/* What to open on each CPU. */
+/* The attributes of the event that is opened on each CPU. */
 static struct perf_event_attr wanted;
-/* What it counts; NULL while the sampler is off. */
+/* The name of what that event counts, or NULL while the sampler is off. */
 static const char *event_name;
-/* A selftest's event, in place of the CPU's. */
+/* If a selftest has set this, it is opened in place of the CPU's own event. */
 static const struct perf_event_attr *substitute;
 
 static void overflow(struct perf_event *event, struct perf_sample_data *data, struct pt_regs *regs)
@@ -41,12 +41,18 @@ static void overflow(struct perf_event *event, struct perf_sample_data *data, st
 	pibe_sampler_count(has_window ? data->br_stack : NULL, data->period,
 			   event->hw.interrupts == THROTTLED);
 
-	/* The driver reads this at its next reload. BRS would refuse frequency mode. */
+	/*
+	 * Vary the period by hand, as AMD's BRS does not support frequency
+	 * mode. The driver reads this field when it next reloads the counter.
+	 */
 	event->hw.sample_period = pibe_jitter(READ_ONCE(pibe_events_period),
 					      local64_read(&event->count));
 }
 
-/* A pinned event that does not fit, or any whose CPU went offline, never gets a turn again. */
+/*
+ * An event can exist and yet be dead. perf never schedules it again if it is
+ * pinned and once found no free counter, or if its CPU has been offline.
+ */
 static bool is_sampled(int cpu)
 {
 	const struct perf_event *event = per_cpu(events, cpu);
@@ -85,7 +91,10 @@ static void close_events(void)
 	event_name = NULL;
 }
 
-/* What perf_event_open() would check, and perf_event_create_kernel_counter() does not. */
+/*
+ * perf_event_create_kernel_counter() skips the permission checks of
+ * perf_event_open(), so make them here.
+ */
 static bool may_sample(struct perf_event_attr *attr)
 {
 	return !pibe_perf_check(security_perf_event_open, attr, PERF_SECURITY_OPEN) &&
@@ -111,8 +120,9 @@ static void choose_event(void)
 	}
 	wanted.size = sizeof(wanted);
 	/*
-	 * Taking turns with other events would lose windows that nobody counts. But
-	 * an exclusive event cannot be pinned beside the NMI watchdog's.
+	 * Pin the event, since being multiplexed with others would lose windows
+	 * without a trace. But an exclusive event cannot be pinned beside the
+	 * NMI watchdog's.
 	 */
 	wanted.pinned = !wanted.exclusive;
 }
@@ -133,7 +143,7 @@ int pibe_events_start(void)
 	for_each_online_cpu(cpu) {
 		int err = open_event(cpu);
 
-		/* The CPU is on its way out, or on its way in to cpu_came_online(). */
+		/* The CPU is going offline, or cpu_came_online() will see to it. */
 		if (err == -ENODEV)
 			continue;
 		if (err) {

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The perf events, one on each online CPU, that bring the sampler its windows. */
+/*
+ * The sampler has one perf event on each online CPU. Each overflow delivers a
+ * window of branch records; see <linux/pibe_window.h>.
+ */
 #ifndef _KERNEL_PIBE_SAMPLER_EVENTS_H
 #define _KERNEL_PIBE_SAMPLER_EVENTS_H
 
@@ -8,12 +11,12 @@
 
 struct seq_buf;
 
-/* Far more than any window holds, so that no two overlap. */
+/* The shortest period is far more branches than a window holds, so no two overlap. */
 #define PIBE_MIN_PERIOD	1000
-/* With its jitter, it fits Intel's 31 bits. */
+/* The longest period, with its jitter added, still fits Intel's limit of 31 bits. */
 #define PIBE_MAX_PERIOD	1000000000
 
-/* The mean period. Use READ_ONCE() and WRITE_ONCE(). */
+/* The mean number of events between samples. Use READ_ONCE() and WRITE_ONCE(). */
 extern unsigned int pibe_events_period;
 
 /*

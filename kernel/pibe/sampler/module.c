@@ -16,10 +16,11 @@
 #define NT_GNU_BUILD_ID	3
 
 /*
- * The loader keeps the build ID only under CONFIG_STACKTRACE_BUILD_ID, which
- * changes struct module, and shows notifiers no section headers. So look for the
- * note itself. Go backwards: the linker puts it after all of the module's own
- * data, which may hold other ELF files.
+ * The module loader keeps the build ID only under CONFIG_STACKTRACE_BUILD_ID,
+ * which changes struct module, and it does not show section headers to
+ * notifiers. So search the module's read-only data for the note. Search from
+ * the end: the linker puts the note after the module's own data, which may
+ * itself contain ELF files with notes.
  */
 static void find_build_id(const struct module *mod, u8 build_id[BUILD_ID_SIZE_MAX])
 {
@@ -52,7 +53,7 @@ static int pibe_sampler_notify(struct notifier_block *block, unsigned long state
 
 	switch (state) {
 	case MODULE_STATE_COMING:
-		/* What was here before, such as a JIT image, must not get our names. */
+		/* Samples of earlier code at these addresses must not get our names. */
 		keep_text(mod, MOD_TEXT);
 		keep_text(mod, MOD_INIT_TEXT);
 		find_build_id(mod, build_id);
@@ -64,7 +65,7 @@ static int pibe_sampler_notify(struct notifier_block *block, unsigned long state
 		break;
 	case MODULE_STATE_GOING:
 		keep_text(mod, MOD_TEXT);
-		/* It is still there if the init function failed. */
+		/* The init text is still there if the init function failed. */
 		keep_text(mod, MOD_INIT_TEXT);
 		pibe_sampler_unload_module(mod);
 		break;

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* From an address to its object, symbol and offset, and from an object to its build ID. */
+/*
+ * Turn a sampled address into an object (vmlinux or a module), a symbol and an
+ * offset. Each object is listed with its build ID, by which the tools find its
+ * file.
+ */
 
 #include <kunit/visibility.h>
 #include <linux/export.h>
@@ -69,7 +73,7 @@ void pibe_objects_prune(struct list_head *objects)
 }
 EXPORT_SYMBOL_IF_KUNIT(pibe_objects_prune);
 
-/* The first of a name goes without a number. */
+/* Returns "#2", "#3" and so on to tell equal names apart, and "" for the first. */
 static const char *ordinal_suffix(unsigned int ordinal, char buffer[PIBE_ORDINAL_LEN])
 {
 	snprintf(buffer, PIBE_ORDINAL_LEN, "#%u", ordinal);
@@ -120,7 +124,7 @@ static int count_in_module(void *data, const char *name, unsigned long addr)
 {
 	struct namesakes *search = data;
 
-	/* Whether init text lies below the rest is up to the allocator. */
+	/* Number init text and core text apart, as their order in memory varies. */
 	if (addr < search->symbol && !strcmp(name, search->name) && is_module_text_address(addr) &&
 	    within_module_init(addr, search->mod) == within_module_init(search->symbol, search->mod))
 		search->below++;
@@ -150,7 +154,7 @@ void pibe_locate(const struct list_head *objects, unsigned long addr,
 	if (!in_vmlinux)
 		module = module_at(objects, addr);
 
-	/* kallsyms also names generated code, which no file holds and whose names may vary. */
+	/* Leave out generated code. kallsyms names it, but no file holds it. */
 	if ((!in_vmlinux && !module) || !kallsyms_lookup(addr, &size, &offset, NULL, name)) {
 		location->symbol = 0;
 		strscpy(location->text, "[unknown]");

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The kernel's one sampler: its samples, the modules that they name, and whether it runs. */
+/*
+ * Start, stop and read the sampler, which profiles a kernel from the CPU's
+ * branch records. events.c delivers the records, samples.c counts them, and
+ * objects.c names their addresses.
+ */
 
 #define pr_fmt(fmt) "pibe: " fmt
 
@@ -26,7 +30,7 @@ static DEFINE_MUTEX(sampler_lock);
 static LIST_HEAD(objects);
 /* NULL until the first start, and after a reset while off. */
 static struct pibe_samples *samples;
-/* The same while the sampler runs, and otherwise NULL. */
+/* Equal to @samples while the sampler runs, and otherwise NULL. */
 static struct pibe_samples __rcu *active;
 /* What the last start returned. */
 static int start_error;
@@ -204,7 +208,7 @@ void pibe_sampler_unload_module(const struct module *mod)
 		pibe_objects_prune(&objects);
 }
 
-/* Name the samples in some text now, as it is about to change hands. */
+/* Give names now to the samples in @text, which is about to be freed or reused. */
 void pibe_sampler_keep(const void *text, size_t size)
 {
 	guard(mutex)(&sampler_lock);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The kernel's one sampler. The functions here may sleep. */
+/* The interface of the sampler (CONFIG_PIBE_PROFILE_SAMPLER). Its functions may sleep. */
 #ifndef _KERNEL_PIBE_SAMPLER_SAMPLER_H
 #define _KERNEL_PIBE_SAMPLER_SAMPLER_H
 
@@ -10,7 +10,10 @@ struct module;
 struct pibe_snapshot;
 struct seq_buf;
 
-/* The size of the next set of tables. Use READ_ONCE() and WRITE_ONCE(). */
+/*
+ * The number of slots that the tables will get when they are next allocated.
+ * Use READ_ONCE() and WRITE_ONCE().
+ */
 extern unsigned int pibe_sampler_slots;
 
 int pibe_sampler_start(void);

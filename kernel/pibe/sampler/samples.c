@@ -118,7 +118,7 @@ static void add_line(struct pibe_samples *samples, const struct list_head *objec
 	pibe_locate(objects, pibe_key_from(key), from);
 	pibe_locate(objects, pibe_key_to(key), to);
 
-	/* No function runs on into the next: the window must have lacked a record. */
+	/* A range cannot span two functions, so this window lacked a record. */
 	if (kind == PIBE_RANGE && (!from->symbol || from->symbol != to->symbol))
 		return;
 
@@ -127,8 +127,9 @@ static void add_line(struct pibe_samples *samples, const struct list_head *objec
 }
 
 /*
- * Name what has an end in the @size bytes at @start, and free its slots. A window
- * that is being counted meanwhile may leave a count to the slot's next key.
+ * Move to @samples->kept, by name, each branch and range that has an end in the
+ * @size bytes at @start, and free its slot. If another CPU is counting a window
+ * meanwhile, a count may go to the key that takes the slot next.
  */
 void pibe_samples_keep(struct pibe_samples *samples, const struct list_head *objects,
 		       unsigned long start, unsigned long size)

@@ -27,7 +27,7 @@ enum pibe_sample_kind {
  * @empty: interrupts that brought no record
  * @throttled: interrupts after which perf paused the sampling
  * @kept: the counts from code that is gone, by name; at most @nr_slots lines
- * @from: room to name an address, which the stack lacks
+ * @from: scratch space for the name of an address, which is too large for the stack
  * @to: likewise
  *
  * Any context may change the atomics. The owner serialises access to the rest.

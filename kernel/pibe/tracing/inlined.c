@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Which functions have copies that run without passing their entry point. */
+/*
+ * The list of functions that PIBE has inlined or split. Some of their code runs
+ * without passing their entry point, where tracers and live patches hook in.
+ */
 
 #include <linux/debugfs.h>
 #include <linux/init.h>
@@ -14,13 +17,19 @@
 #include "../common/access.h"
 #include "inlined.h"
 
-/* The plugin defines one in each link: sorted names, then an empty one. */
+/*
+ * The plugin defines this in vmlinux and in each module. It holds the sorted
+ * names, each ending in a NUL, and then an empty name.
+ */
 extern const char __pibe_inlined[];
 
 #define for_each_name(name, names) \
 	for (const char *name = (names); name && *name; name += strlen(name) + 1)
 
-/* Once a module is live, its symbol table may no longer say where its names are. */
+/*
+ * Where a module's list is. This is noted while the module loads, because its
+ * symbol table may have lost the data symbols once it is live.
+ */
 struct module_names {
 	struct list_head node;
 	struct module *mod;
@@ -56,7 +65,7 @@ static const char *names_of(struct module *mod)
 
 	guard(mutex)(&modules_lock);
 	entry = find_entry(mod);
-	/* Live patches, and the tracers' notifiers, may get to a new module first. */
+	/* Live patching or a tracer may ask about a module before our notifier runs. */
 	return entry ? entry->names : look_up_names(mod);
 }
 
@@ -104,7 +113,7 @@ early_initcall(pibe_inlined_init);
 #endif
 
 #ifdef CONFIG_DEBUG_FS
-/* In the form of available_filter_functions. */
+/* The format is that of ftrace's available_filter_functions. */
 static int inlined_show(struct seq_file *m, void *unused)
 {
 	struct module_names *entry;

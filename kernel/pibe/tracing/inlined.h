@@ -7,7 +7,10 @@
 struct dentry;
 struct module;
 
-/* @mod is NULL for vmlinux. The caller keeps it from going away. */
+/*
+ * Has PIBE inlined or split @function? @mod is its module, which the caller
+ * keeps from being unloaded, or NULL for vmlinux.
+ */
 bool pibe_is_inlined(struct module *mod, const char *function);
 
 void pibe_create_inlined_file(struct dentry *dir);

@@ -19,7 +19,7 @@
 
 #define REMEDY		"add it to CONFIG_PIBE_KEEP_WHOLE and relink"
 #define LIST		"/sys/kernel/debug/pibe/inlined"
-/* A filter may name thousands. */
+/* An ftrace filter may name thousands of functions, so warn only of the first few. */
 #define MAX_WARNINGS	5
 
 int pibe_check_live_patch(struct module *mod, const char *function)

@@ -24,7 +24,10 @@ static const char *const registers[] = {
 
 void *grow_array(void *array, size_t count, size_t size)
 {
-	/* Full whenever its length is a power of two. */
+	/*
+	 * The capacity doubles, so the array is full whenever its length is a
+	 * power of two.
+	 */
 	if (!(count & (count - 1))) {
 		array = reallocarray(array, count ? 2 * count : 1, size);
 		if (!array)

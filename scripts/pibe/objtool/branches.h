@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/* The calls, jumps and returns of an object file, on which the rest of --pibe works. */
 #ifndef _OBJTOOL_PIBE_BRANCHES_H
 #define _OBJTOOL_PIBE_BRANCHES_H
 
@@ -7,6 +8,7 @@
 
 #define RETURN_THUNK	"__x86_return_thunk"
 
+/* A position in the file. @sec is NULL for something that is in another file. */
 struct place {
 	struct section *sec;
 	unsigned long offset;
@@ -72,7 +74,11 @@ struct place reloc_place(struct reloc *reloc);
 size_t count_before(struct place place, const void *array, size_t count,
 		    struct place (*place_of)(const void *array, size_t index));
 
-/* Add a zeroed element to an array that only grows this way. */
+/*
+ * append() adds a zeroed element to an array, and returns a pointer to it. The
+ * capacity follows from the count, so the array must not be allocated in
+ * another way.
+ */
 void *grow_array(void *array, size_t count, size_t size);
 #define append(array, count) \
 	((array) = grow_array(array, count, sizeof(*(array))), &(array)[(count)++])

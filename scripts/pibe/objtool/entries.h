@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A section of plan entries, each of which points into the text. */
+/*
+ * Collect entries in the format of arch/x86/pibe/switch/plan.h, and write them
+ * as a new section, with a relocation from each to its place in the text.
+ */
 #ifndef _OBJTOOL_PIBE_ENTRIES_H
 #define _OBJTOOL_PIBE_ENTRIES_H
 

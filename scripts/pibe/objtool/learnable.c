@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* List for the kernel the functions of a file, and the branches that it may patch live. */
+/*
+ * Write the list that JumpSwitches need: the functions of a file, and the
+ * branches in them that the kernel may patch while it runs.
+ */
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -10,7 +13,11 @@
 #include "entries.h"
 #include "learnable.h"
 
-/* Not entry or noinstr text, which the INT3 of a live patch runs itself, and not the thunks. */
+/*
+ * The sections that may be patched while the kernel runs. Entry text, noinstr
+ * text and the thunks may not, because the handler of the INT3 that live
+ * patching plants runs through them itself.
+ */
 static const char *const live_text[] = {
 	".text", ".text.[!.]*", ".sched.text", ".spinlock.text", ".softirqentry.text",
 };
@@ -40,7 +47,10 @@ static void list_branches(struct entries *list, const struct call_graph *graph,
 	}
 }
 
-/* No call leads to a function's padding, and a call to a thunk is not what it seems. */
+/*
+ * Leave out the symbols that name a function's padding, which no call leads to,
+ * and the thunks, which are never the real target of a call.
+ */
 static bool is_worth_listing(const struct symbol *symbol)
 {
 	return fnmatch("__pfx_*", symbol->name, 0) && fnmatch("__cfi_*", symbol->name, 0) &&

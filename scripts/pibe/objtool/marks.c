@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A mark that finds the wrong call, or none, costs only time: a switch jumps
- * nowhere but to the address that the branch was about to take.
+ * Build the weighted call graph. The plugin's marks give the weights, and each
+ * is matched here with the call that the backend made of it. Without marks, the
+ * weights are guessed.
+ *
+ * The matching need not be exact. A mark that finds the wrong call, or none,
+ * costs only speed, because a switch jumps nowhere but to the address that the
+ * branch was about to take anyway.
  */
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -13,12 +18,16 @@
 #include "learnable.h"
 #include "marks.h"
 
-/* Branches that the backend may put between a mark and its call. */
+/* How many branches the backend may put between a mark and its call. */
 #define MAX_DETOUR 8
 
 /* The most padding that the compiler puts before a function. */
 #define MAX_PADDING 64
-/* Without marks: the room for switches, and how much likelier a call from entry code is. */
+/*
+ * For a file without marks: the room for switches, as a fraction of the text,
+ * and the weight of a call from code that cannot be patched live. Other calls
+ * weigh 1.
+ */
 #define GUESSED_STUB_BUDGET	0.1
 #define ENTRY_CALL_WEIGHT	100
 
@@ -77,7 +86,10 @@ static struct function *function_at(struct call_graph *graph, struct place place
 	return function && function->symbol->offset == place.offset ? function : NULL;
 }
 
-/* One for each extent of lasting text, however many names it has. */
+/*
+ * List the functions, except those in init, exit and replacement text. A
+ * function that has several symbols is listed once.
+ */
 static void find_functions(struct call_graph *graph)
 {
 	struct section *sec;
@@ -138,7 +150,7 @@ static struct branch *find_marked_call(struct call_graph *graph, struct place pl
 	return NULL;
 }
 
-/* The calls that alternatives may put somewhere, in the order of their homes. */
+/* The direct calls that belong to alternatives, sorted by where they would run. */
 struct alternative_calls {
 	struct branch **all;
 	size_t count;
@@ -276,7 +288,7 @@ static void read_call_mark(struct call_graph *graph, const struct alternative_ca
 	b = find_marked_call(graph, place);
 	if (!b)
 		return;
-	/* The backend may have expanded the copy, and this is some later call. */
+	/* The backend may have expanded the memcpy() inline; then @b is a later call. */
 	if (mark->kind == MARK_BUILTIN && !(b->symbol && !strncmp(b->symbol->name, "mem", 3)))
 		return;
 	add_call(graph, b, target.sec ? target : b->dest, mark->weight, mark->kind == MARK_ASM);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* "objtool --pibe": see Documentation/pibe/objtool.rst. */
+/*
+ * The entry point of "objtool --pibe". It first checks that every branch is
+ * protected, and then plans the switches. See Documentation/pibe/objtool.rst.
+ */
 
 #include <stdio.h>
 
@@ -16,7 +19,7 @@ static int prepare_switches(const struct branches *branches)
 {
 	struct call_graph graph;
 
-	/* Checking a file again leaves its lists alone. */
+	/* A file that has been through here before keeps the lists that it has. */
 	if (find_section_by_name(branches->elf, ".pibe_switches") ||
 	    find_section_by_name(branches->elf, PIBE_LEARNABLE_SECTION) ||
 	    !read_call_graph(branches, &graph))

@@ -17,7 +17,7 @@ NEVER_SWITCH("vmx_update_host_rsp")
 NEVER_SWITCH("vmx_vcpu_enter_exit*")
 NEVER_SWITCH("svm_vcpu_enter_exit*")
 NEVER_SWITCH("svm_sev_es_vcpu_run*")
-/* Part of the thunks. */
+/* These finish the work of a thunk that was interrupted. */
 NEVER_SWITCH("handle_interrupted_saferet")
 NEVER_SWITCH("pibe_finish_thunk")
 NEVER_SWITCH("pibe_saved_register")

@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Spend the bytes that the plugin has left on the arms with most weight per byte. */
+/*
+ * Choose the switches. Every likely target of a return or an indirect branch is
+ * a candidate for an arm. The arms with most weight per byte are taken until
+ * the size budget that the plugin has left is spent, and are written as the
+ * plan.
+ */
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,16 +18,20 @@
 #include "switches.h"
 
 #define MAX_TAIL_CALLS_IN_A_ROW	8
-/* Ends the search for targets that could never be worth an arm. */
+/* A weight below this could never be worth an arm, so the search stops there. */
 #define MIN_WEIGHT		0.01
-/* Weights are averages over callers, so no way out of a function is ruled out. */
+/*
+ * The least share of its calls by which a function is taken to return. Its
+ * weights are averages over all callers, so even one that seems always to end
+ * in a tail call may return to some of them.
+ */
 #define MIN_RETURN_SHARE	0.05
 
-/* The returns of one function, or one indirect branch. */
+/* One switch. Its sites are all the returns of one function, or one indirect branch. */
 struct branch_switch {
 	struct branch **sites;
 	size_t nr_sites;
-	/* Of the arms that were chosen. */
+	/* The number of arms that were chosen, and the weight of the heaviest. */
 	size_t nr_arms;
 	double heaviest;
 };
@@ -48,7 +57,11 @@ struct planner {
 	struct arm *arms;
 	size_t nr_arms;
 	size_t nr_entries, stub_bytes;
-	/* For the call in hand, by number of tail calls; and each function's last index there. */
+	/*
+	 * The functions that the current call can reach, ordered by the number
+	 * of tail calls on the way, and for each function its latest index in
+	 * that array.
+	 */
 	struct reached *reached;
 	size_t nr_reached, *last_reached;
 };
@@ -63,7 +76,7 @@ static void find_return_sites(struct planner *p, struct function *function)
 	struct branch_switch *sw = &p->switches[function - p->graph.functions];
 	struct branch *b;
 
-	/* Guesses are only for what cannot be learned. */
+	/* Do not guess where JumpSwitches can learn the real targets at run time. */
 	if (p->graph.is_guessed && may_patch_live(function))
 		return;
 
@@ -82,7 +95,10 @@ static void reach(struct planner *p, size_t level_start, struct function *functi
 	if (weight < MIN_WEIGHT || !function->switchable)
 		return;
 
-	/* Many paths may lead here. Following each would take exponential time. */
+	/*
+	 * Merge all paths of one length to this function, or the time would be
+	 * exponential.
+	 */
 	if (*index < level_start || *index >= p->nr_reached || p->reached[*index].function != function) {
 		*index = p->nr_reached;
 		append(p->reached, p->nr_reached)->function = function;
@@ -103,14 +119,20 @@ static double follow_tail_calls(struct planner *p, size_t level_start, struct re
 
 		if (tail->callee != function)
 			reach(p, level_start, tail->callee, from.weight * share, from.flags);
-		/* Which way assembly goes is not known. */
+		/*
+		 * The weights in assembly are guesses, so assume that it may
+		 * always return.
+		 */
 		if (function->is_c)
 			returning -= share;
 	}
 	return max(returning, MIN_RETURN_SHARE);
 }
 
-/* A call is ended by a return in its callee, or in whatever that jumps to. */
+/*
+ * Offer the return address of @call as an arm to every function that may return
+ * there: the callee, and whatever that reaches by tail calls.
+ */
 static void add_return_arms(struct planner *p, const struct call *call)
 {
 	struct branch *b = call->branch;

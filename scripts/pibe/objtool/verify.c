@@ -57,7 +57,10 @@ static struct exemption *find_exemption(const struct branch *b)
 	return NULL;
 }
 
-/* A jump to a stock thunk would skip the one that PIBE puts before it. */
+/*
+ * Does @b go directly to one of the stock thunks that PIBE wraps? Such a branch
+ * would skip PIBE's own thunk.
+ */
 static bool enters_inner_thunk(const struct branch *b)
 {
 	if (!b->symbol || strstarts(b->symbol->name, "pibe_"))

@@ -15,7 +15,10 @@
 #endif
 
 #ifdef CONFIG_PIBE_HARDEN
-/* Follows the stock thunks, so that one range holds them all. */
+/*
+ * PIBE's thunks and the stubs of its switches come directly after the stock
+ * thunks, so that one range of addresses covers all of them.
+ */
 #define PIBE_TEXT				\
 	*(.text..__x86.pibe_thunk)		\
 	__pibe_thunks_end = .;			\
@@ -45,7 +48,11 @@
 #include <asm/pibe_interrupt.h>
 #include <asm/segment.h>
 
-/* Stands before each RET that call depth tracking keeps out of the return thunk. */
+/*
+ * Call depth tracking has a few RETs of its own that bypass the return thunk.
+ * This macro is placed before each of them, and sends the return through PIBE's
+ * thunk when call depth tracking is on.
+ */
 .macro PIBE_PRIVATE_RETURN
 #ifdef CONFIG_PIBE_HARDEN
 	ALTERNATIVE "", "jmp pibe_private_return; int3", X86_FEATURE_CALL_DEPTH
@@ -53,8 +60,9 @@
 .endm
 
 /*
- * Stands before a RET that runs from the identity mapping, out of the thunks'
- * reach. A far return is not predicted, and leads to one that is thunked.
+ * This macro is placed before a RET that runs from the identity mapping, where
+ * a relative jump cannot reach the thunks. It makes a far return, which the CPU
+ * does not predict, to pibe_near_return. That has an ordinary thunked return.
  */
 .macro PIBE_DISTANT_RETURN
 #ifdef CONFIG_PIBE_HARDEN
@@ -65,7 +73,10 @@
 #endif
 .endm
 
-/* Stands before that code, which has grown, and must still lie within one page. */
+/*
+ * PIBE_DISTANT_RETURN makes its function longer, and that function must still
+ * lie within one page. This macro is placed at its start to ensure that.
+ */
 .macro PIBE_DISTANT_ALIGN
 #ifdef CONFIG_PIBE_HARDEN
 	.balign	32
@@ -79,9 +90,11 @@
 #ifdef CONFIG_PIBE_HARDEN
 extern u8 __pibe_switches_start[], __pibe_switches_end[];
 
+/* These three run during boot, in this order. See harden/select.c and harden/patch.c. */
 void pibe_force_thunks(void (*disable_rrsba)(void));
 void pibe_wrap_return_thunk(void);
 void pibe_patch_text(void);
+/* The thunk for the indirect call in a BPF trampoline, or NULL if none is needed. */
 void *pibe_trampoline_thunk(void);
 
 static __always_inline bool pibe_in_switch(unsigned long ip)
@@ -103,6 +116,7 @@ struct elf64_shdr;
 struct module;
 
 #ifdef CONFIG_PIBE_JUMPSWITCH
+/* The module loader and the BPF JIT tell JumpSwitches when code comes and goes. */
 void pibe_add_module(struct module *mod, const struct elf64_hdr *header,
 		     const struct elf64_shdr *sections);
 void pibe_remove_module(struct module *mod);

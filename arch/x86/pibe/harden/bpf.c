@@ -26,7 +26,10 @@ void *pibe_trampoline_thunk(void)
 }
 
 #if IS_ENABLED(CONFIG_PIBE_KUNIT_TEST)
-/* Show @inspect such a trampoline. The JIT exports nothing with which a test could make one. */
+/*
+ * Build such a trampoline and pass its code to @inspect. A KUnit module cannot
+ * do this itself, because the JIT does not export the functions that it takes.
+ */
 int pibe_inspect_trampoline(int (*inspect)(const u8 *code, int size))
 {
 	const u32 flags = BPF_TRAMP_F_CALL_ORIG | BPF_TRAMP_F_ORIG_STACK | BPF_TRAMP_F_SKIP_FRAME;

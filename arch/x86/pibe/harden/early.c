@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Code that the kernel generates before it has chosen a return thunk ends in a
- * bare RET, and is in no table of return sites.
+ * The kernel generates some code before it has chosen a return thunk. That code
+ * ends in a bare RET, and is in no table of return sites, so boot-time patching
+ * misses it. This file finds those RETs and sends them to the thunk.
  */
 #include <linux/cleanup.h>
 #include <linux/ftrace.h>
@@ -15,18 +16,21 @@
 
 #define STATIC_CALL_TRAMPOLINE_ALIGN 4
 
-/* sched_init() empties those of the preemption modes that are not in use. */
+/* sched_init() turns the static calls of the unused preemption modes into plain RETs. */
 static void __init thunk_static_calls(void)
 {
 	for (u8 *tramp = __static_call_text_start; tramp < __static_call_text_end;
 	     tramp += STATIC_CALL_TRAMPOLINE_ALIGN) {
-		/* This checks that it is a trampoline. */
+		/* __static_call_fixup() ignores bytes that are not a trampoline. */
 		if (*tramp == RET_INSN_OPCODE)
 			__static_call_fixup(tramp, RET_INSN_OPCODE, NULL);
 	}
 }
 
-/* With ftrace= on the command line. Each ends in room for a jump, then a pointer. */
+/*
+ * Trampolines exist this early if the command line has ftrace=. Each one ends
+ * in a RET with room for a jump, followed by a pointer to its ftrace_ops.
+ */
 static void __init thunk_ftrace_trampolines(void)
 {
 #ifdef CONFIG_DYNAMIC_FTRACE

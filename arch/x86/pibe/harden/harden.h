@@ -1,4 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The state of the defences. select.c decides at boot which thunks are used,
+ * and patch.c then rewrites the text to match. RSB stands for return stack
+ * buffer, from which the CPU predicts the target of a RET.
+ */
 #ifndef _ARCH_X86_PIBE_HARDEN_HARDEN_H
 #define _ARCH_X86_PIBE_HARDEN_HARDEN_H
 
@@ -17,6 +22,7 @@ extern u8 pibe_private_return[];
 /* From the linker script. */
 extern u8 __static_call_text_start[], __static_call_text_end[];
 
+/* Which of the three defences are on. */
 struct pibe_defences {
 	bool retpoline;
 	bool return_retpoline;
@@ -39,7 +45,7 @@ enum pibe_entry {
 };
 
 /**
- * struct pibe_route - the way of a return through the thunks
+ * struct pibe_route - the thunks that a return passes through, and in which order
  * @site: where return sites enter; PIBE_ENTER_NEVER leaves them to stock Linux
  * @private: where call depth tracking's own returns enter
  * @exit_to_stock: PIBE's thunk ends in a jump to the stock one, not in a RET
@@ -73,7 +79,7 @@ struct pibe_retpolines {
  * @any_module: pibe=anymodule
  * @checks_endbr: the retpolines make IBT's check of their targets
  * @stock_thunk: the return thunk that stock Linux selected, or NULL
- * @route: the way of every return
+ * @route: the thunks that every return passes through
  * @retpolines: the usual indirect thunks, the two arrays of call depth tracking,
  *	and those that check for ENDBR
  * @switches: the switches that were applied

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The part of the repair after an interrupt that needs all the saved registers.
- * <asm/pibe_interrupt.h> has the reason, and the rest.
+ * A thunk that was interrupted must not resume; <asm/pibe_interrupt.h> explains
+ * why, and repairs the simple cases in assembly. This file handles the cases
+ * that need the saved registers, by moving pt_regs on to the branch's target.
  */
 #include <linux/array_size.h>
 #include <linux/compiler.h>
@@ -13,7 +14,10 @@
 
 #include "harden.h"
 
-/* @reg is a number of the instruction encoding, by which the arrays of thunks are ordered. */
+/*
+ * Returns the saved value of a register. @reg is its number in the instruction
+ * encoding, which is also its index in each array of thunks.
+ */
 noinstr unsigned long pibe_saved_register(const struct pt_regs *regs, unsigned int reg)
 {
 	static const u8 offsets[PIBE_NR_REGISTERS] = {
@@ -40,7 +44,7 @@ static __always_inline void finish_retpoline(const struct pibe_retpolines *array
 	if (!array->start || reg >= PIBE_NR_REGISTERS)
 		return;
 
-	/* Whether or not it has been stored over the trap's address, the register has the target. */
+	/* The register holds the target, both before and after the thunk stores it. */
 	if (offset == array->store || offset == array->store + PIBE_STORE_TARGET_SIZE) {
 		regs->ip = pibe_saved_register(regs, reg);
 		regs->sp += sizeof(long);
@@ -48,8 +52,9 @@ static __always_inline void finish_retpoline(const struct pibe_retpolines *array
 }
 
 /*
- * A switch sets no trap. But before its last jump it has dropped the return
- * address, which no unwinder could find there, so take that jump too.
+ * A switch sets no trap, so it could resume safely. But a return switch drops
+ * the return address just before its last jump, and no unwinder could find the
+ * caller at that instruction. So take the jump on its behalf.
  */
 static __always_inline void finish_switch(struct pt_regs *regs)
 {

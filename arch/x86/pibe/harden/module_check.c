@@ -12,7 +12,10 @@
 
 #include "harden.h"
 
-/* Never cleared: the module may have left code of its own behind. */
+/*
+ * An unchecked module has been loaded. This stays set after it is unloaded,
+ * since it may have left code of its own behind.
+ */
 static bool let_in_unchecked;
 
 /* @info is the module's PIBE_MODULE_INFO, or NULL if it has none. */

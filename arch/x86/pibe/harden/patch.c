@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Join PIBE's thunk and the stock ones, as select.c chose. */
+/*
+ * Rewrite the thunks at boot so that every branch takes the route that select.c
+ * has chosen, and then apply the switches.
+ */
 
 #include <linux/init.h>
 #include <linux/kprobes.h>
@@ -23,6 +26,7 @@ static void __init poke_jump(u8 *addr, const void *dest)
 	text_poke_early(addr, jump, sizeof(jump));
 }
 
+/* Returns the offset in a retpoline of the MOV that follows its speculation trap. */
 static unsigned int __init find_target_store(const u8 *thunk, unsigned int size)
 {
 	static const u8 trap[PIBE_TRAP_SIZE] __initconst = {
@@ -41,8 +45,9 @@ static unsigned int __init find_target_store(const u8 *thunk, unsigned int size)
 }
 
 /*
- * A retpoline ends in a return, which would now go through the return
- * retpoline as well. One trap is enough, so skip to the fence.
+ * A stock retpoline ends in a return, which would now go through PIBE's return
+ * retpoline as well. One speculation trap is enough, so replace that return
+ * with a jump straight to the fence.
  */
 static void __init fence_retpolines(struct pibe_retpolines *array, retpoline_thunk_t *thunks)
 {
@@ -54,7 +59,11 @@ static void __init fence_retpolines(struct pibe_retpolines *array, retpoline_thu
 	array->order = ilog2(RETPOLINE_THUNK_SIZE);
 }
 
-/* Leave each retpoline, just before its trap, for one that checks the target first. */
+/*
+ * Divert each stock retpoline, just before its trap, to the one in
+ * endbr_thunks.S for the same register, which first checks that the target has
+ * an ENDBR.
+ */
 static void __init check_endbr(struct pibe_state *state)
 {
 	struct pibe_retpolines *checking = &state->retpolines[ARRAY_SIZE(state->retpolines) - 1];
@@ -74,15 +83,22 @@ static void __init check_endbr(struct pibe_state *state)
 }
 
 /*
- * A return switch leaves its caller's RSB entry behind. A later RET that used
- * the RSB would run that caller's code, unguarded, with another's registers.
+ * Returns the thunk whose sites may be switched, or NULL if no return may be.
+ *
+ * A return switch executes no RET, so its caller's entry stays in the RSB. A
+ * later RET that was predicted from the RSB would run that caller's code,
+ * unguarded, with another function's registers. So returns are switched only if
+ * no return uses the RSB.
  */
 static void * __init switched_return_thunk(const struct pibe_state *state)
 {
 	return state->route.ignores_rsb && !state->no_return_switches ? x86_return_thunk : NULL;
 }
 
-/* Call depth tracking counts indirect calls in their thunks. */
+/*
+ * Likewise for indirect branches. Call depth tracking counts each indirect call
+ * inside its thunk, so a switch would let calls go uncounted.
+ */
 static void * __init switched_indirect_thunks(const struct pibe_state *state)
 {
 	return cpu_feature_enabled(X86_FEATURE_CALL_DEPTH) ? NULL : state->retpolines[0].start;
@@ -119,7 +135,10 @@ void __init pibe_patch_text(void)
 						      switched_indirect_thunks(state));
 }
 
-/* The handler of a probe's int3 returns through these thunks and switches itself. */
+/*
+ * Forbid kprobes in the thunks and switches. The handler of a probe's INT3
+ * returns through them itself, and would hit the probe again.
+ */
 #ifdef CONFIG_KPROBES
 static int __init pibe_forbid_kprobes(void)
 {

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Cut into the live thunks and switches, by single steps (paranoid_entry), by a
- * timer (error_entry) and by NMIs, and look at where each one is going to resume.
+ * Interrupt the live thunks and switches by single steps (paranoid_entry), by a
+ * timer (error_entry) and by NMIs, and check where each one is going to resume.
  *
- * The judge is the code at that address, not what PIBE says about it. So these
- * tests fail under pibe=off.
+ * The tests judge by the code at that address, not by what PIBE says about it.
+ * So they fail under pibe=off.
  */
 #include <kunit/test.h>
 #include <linux/gfp.h>
@@ -115,7 +115,7 @@ static bool in_retpolines(unsigned long ip)
 	return ip - (unsigned long)__x86_indirect_thunk_rax < nr_arrays * 16 * RETPOLINE_THUNK_SIZE;
 }
 
-/* The guard before it tells this from the end of JumpSwitches' recorder. */
+/* JumpSwitches' recorder also ends in that LEA, but only an arm has a guard before it. */
 static bool ends_return_arm(unsigned long ip)
 {
 	return is_at(ip - LENGTH(CMOVNE) - 1, CMOVNE) && is_at(ip, DROP_RETURN) &&

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The way of a return, for every choice of defences on every kind of CPU. */
+/* Test the route of a return, for every choice of defences on every kind of CPU. */
 
 #include <kunit/test.h>
 #include <linux/module.h>

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Boot-time selection. Stock Linux takes thunks out wherever the CPU does not
- * need them; PIBE keeps them, in addition to all that stock Linux selects.
+ * Decide at boot which thunks are used. Stock Linux patches thunks out wherever
+ * the CPU is not known to need them. PIBE keeps them in, in addition to every
+ * mitigation that stock Linux selects.
  */
 #define pr_fmt(fmt) "pibe: " fmt
 
@@ -21,7 +22,7 @@
 struct pibe_state pibe_state __ro_after_init;
 EXPORT_SYMBOL_IF_KUNIT(pibe_state);
 
-/* For "pibe verify", which reads these from the file, in this order. */
+/* "pibe verify" reads these from the vmlinux file, and relies on their order. */
 static const bool pibe_build_options[] __initconst __used = {
 	IS_ENABLED(CONFIG_PIBE_RETPOLINE) || IS_ENABLED(CONFIG_PIBE_LVI),
 	IS_ENABLED(CONFIG_PIBE_RETURN_RETPOLINE),
@@ -29,7 +30,7 @@ static const bool pibe_build_options[] __initconst __used = {
 	IS_ENABLED(CONFIG_PIBE_POLICY_PAPER),
 };
 
-/* No emulator has IBT, so the tests ask for its check. */
+/* No emulator has IBT, so tests boot with pibe=endbr to turn the ENDBR check on. */
 static bool pretend_ibt __initdata;
 
 static int __init parse_pibe(char *arg)
@@ -50,6 +51,7 @@ static int __init parse_pibe(char *arg)
 }
 early_param("pibe", parse_pibe);
 
+/* Combine the defences that are @on with the return thunk that stock Linux selected. */
 struct pibe_route pibe_choose_route(struct pibe_defences on, enum pibe_stock_thunk stock)
 {
 	enum pibe_entry entry = on.lvi ? PIBE_ENTER_FENCE : PIBE_ENTER_NEVER;
@@ -61,8 +63,9 @@ struct pibe_route pibe_choose_route(struct pibe_defences on, enum pibe_stock_thu
 		entry = PIBE_ENTER_RETPOLINE;
 
 	/*
-	 * Call depth tracking goes first, since its refill would bury the trap
-	 * and take the RET away from the fence.
+	 * With call depth tracking, the stock thunk comes first and PIBE's
+	 * second. In the other order, refilling the RSB would bury PIBE's trap,
+	 * and the RET would no longer follow the fence directly.
 	 */
 	if (stock == PIBE_STOCK_CALL_DEPTH) {
 		route.private = entry;
@@ -109,13 +112,13 @@ void __init pibe_force_thunks(void (*disable_rrsba)(void))
 		replace_fineibt();
 		pibe_state.checks_endbr = HAS_KERNEL_IBT &&
 					  (boot_cpu_has(X86_FEATURE_IBT) || pretend_ibt);
-		/* A forced feature outranks a cleared one, so take back the force too. */
+		/* A forced feature overrides a clear, so undo any forcing first. */
 		clear_bit(X86_FEATURE_RETPOLINE_LFENCE, (unsigned long *)cpu_caps_set);
 		setup_clear_cpu_cap(X86_FEATURE_RETPOLINE_LFENCE);
 		setup_force_cpu_cap(X86_FEATURE_RETPOLINE);
 	}
 
-	/* An IBPB mode leaves behind the thunk that it made unnecessary. */
+	/* The IBPB modes turn return thunks off, but leave x86_return_thunk set. */
 	if (!boot_cpu_has(X86_FEATURE_RETHUNK))
 		x86_return_thunk = __x86_return_thunk;
 	if (on->return_retpoline || on->lvi)

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * PIBE's return thunk. It wraps the CPU's own and never replaces it: on AMD,
- * safety comes from the address of one untrained RET.
+ * PIBE's return thunk. It wraps the thunk that stock Linux selects for the CPU,
+ * and never replaces it, because on AMD safety depends on every return using
+ * one RET whose address has been untrained.
  *
- * Nothing here changes a register or a flag. PIBE_FINISH_RETURN knows the
- * state of the stack at each instruction; change the two together.
+ * Nothing here changes a register or a flag. PIBE_FINISH_RETURN in
+ * <asm/pibe_interrupt.h> knows the state of the stack at each instruction, so
+ * change the two together.
  */
 #include <linux/export.h>
 #include <linux/linkage.h>

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The functions and learnable branches of vmlinux and of each module, from objtool's list. */
+/*
+ * Keep, for vmlinux and for each module, the table of its functions and of the
+ * branches that JumpSwitches may patch. Both come from the list that objtool
+ * writes.
+ */
 #define pr_fmt(fmt) "pibe: " fmt
 
 #include <kunit/visibility.h>
@@ -25,7 +29,7 @@
 
 #define CS_PREFIX	0x2e
 
-/* The lasting text of one link. Both arrays are sorted by address. */
+/* The core text (not init) of vmlinux or a module. Both arrays are sorted by address. */
 struct text {
 	unsigned long start, end;
 	struct pibe_code_start *functions;
@@ -33,7 +37,7 @@ struct text {
 	unsigned int nr_functions, nr_branches;
 };
 
-/* By their ends. Under pibe_jumpswitch_lock. */
+/* Every struct text, indexed by its end address. Under pibe_jumpswitch_lock. */
 static DEFINE_XARRAY(texts);
 
 static struct text *vmlinux_text __initdata;
@@ -187,7 +191,10 @@ static struct text *read_text(const struct pibe_plan_entry *list, size_t nr, voi
 	return text;
 }
 
-/* text_poke_bp() takes no prefix. A NOP in its place keeps the return address where it is. */
+/*
+ * text_poke_bp() cannot patch a branch that has a CS prefix. Turn the prefix
+ * into a NOP, which leaves the return address where it is.
+ */
 static void drop_prefix(struct pibe_branch *branch)
 {
 	static const u8 nop[] = { BYTES_NOP1 };
@@ -198,7 +205,10 @@ static void drop_prefix(struct pibe_branch *branch)
 	}
 }
 
-/* None of @text may be running. It is freed on failure. */
+/*
+ * Register @text, and send its branches to the recorder. None of its code may
+ * be running yet. @text is freed on failure.
+ */
 static int add_text(struct text *text)
 {
 	int err;
@@ -270,7 +280,10 @@ size_t __init pibe_learn_behind(const void *site, u8 *room)
 	return sizeof(jump);
 }
 
-/* @room is the first byte of the stubs' text that the plan has left. False on failure. */
+/*
+ * Start learning in vmlinux. @room is the first byte of the stubs' text that
+ * the planned switches have left free. Returns false on failure.
+ */
 bool __init pibe_start_learning(u8 *room)
 {
 	struct text *text = vmlinux_text;
@@ -279,7 +292,11 @@ bool __init pibe_start_learning(u8 *room)
 	if (!text || pibe_create_stub_pool(room, __pibe_switches_end))
 		return false;
 
-	/* A function's other returns now lead to the same switch as its first. */
+	/*
+	 * Drop the branches that now lead to a planned switch. Their misses are
+	 * learned at the one jump that pibe_learn_behind() has put behind that
+	 * switch.
+	 */
 	for (unsigned int i = 0; i < text->nr_branches; i++) {
 		if (destination_of(&text->branches[i]) == pibe_thunk_of(&text->branches[i]))
 			text->branches[kept++] = text->branches[i];
@@ -342,7 +359,11 @@ void pibe_remove_module(struct module *mod)
 #endif
 
 #ifdef CONFIG_KPROBES
-/* A kprobe copies the instructions that it displaces, and puts them back when it goes. */
+/*
+ * A kprobe copies the instructions that it displaces, and puts them back when
+ * it goes. So return any branch among them to its thunk, and never patch it
+ * again.
+ */
 void pibe_pin_branches(struct kprobe *probe)
 {
 	unsigned long start = (unsigned long)probe->addr, end = start + MAX_OPTIMIZED_LENGTH;

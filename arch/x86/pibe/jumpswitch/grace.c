@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * When no task can be inside a stub that was retired. A stub makes no call, so
- * a task has left it once it has scheduled of its own accord.
+ * Wait until no task can still be inside a stub that has been retired. A stub
+ * makes no call, so a task has left it once it has scheduled voluntarily, which
+ * is what RCU-tasks waits for.
  *
- * A real-time task may hold a CPU for ever. Nothing here needs that CPU to run
- * any work, and no thread sleeps for it.
+ * A real-time task may hold a CPU for ever. So nothing here needs a busy CPU to
+ * run any work, and no thread sleeps waiting for one.
  */
 #include <linux/cpu.h>
 #include <linux/delay.h>
@@ -26,7 +27,10 @@ static unsigned long context_switches(const struct task_struct *task)
 	return READ_ONCE(task->nvcsw) + READ_ONCE(task->nivcsw);
 }
 
-/* RCU-tasks ignores idle tasks. They are never preempted, so one that is off its CPU is outside. */
+/*
+ * RCU-tasks ignores idle tasks, so wait for each of them here. An idle task is
+ * never preempted, so once it has been off its CPU it is in no old stub.
+ */
 static void wait_for_idle_task(int cpu)
 {
 	struct work_struct *work = &per_cpu(wake_up_work, cpu);

@@ -1,4 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The x86 side of JumpSwitches, which are switches learned at run time. miss.S
+ * records the branches that take their thunk, branches.c and targets.c know
+ * which branches and targets are real, and stubs.c patches the text.
+ * <linux/pibe_jumpswitch.h> is the interface to the learner.
+ */
 #ifndef _ARCH_X86_PIBE_JUMPSWITCH_H
 #define _ARCH_X86_PIBE_JUMPSWITCH_H
 
@@ -23,7 +29,10 @@ struct pibe_code_start {
 const struct pibe_code_start *pibe_function_at(unsigned long address);
 
 #ifdef CONFIG_BPF_JIT
-/* Does a BPF program start at @entry? If so, its arms will go before it does. */
+/*
+ * Does a BPF program start at @entry? If so, claim it, so that it is not freed
+ * until the arms that lead to it are gone.
+ */
 bool pibe_claim_program(unsigned long entry);
 /* Is the program that was claimed there still in use? */
 bool pibe_program_lives(unsigned long entry);
@@ -51,7 +60,7 @@ int pibe_create_stub_pool(u8 *start, u8 *end);
 struct gen_pool *pibe_stub_pool(void);
 /* Send @branch, which no CPU can run yet, through the recorder. */
 void pibe_start_recording(struct pibe_branch *branch);
-/* No CPU can run @branch any more. */
+/* Retire the stubs of @branch, which no CPU can run any more. */
 void pibe_drop_stubs(struct pibe_branch *branch);
 
 /* Call @function, in a worker, once every task has left the stub that it is in now. One at a time. */

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The way to the thunks for a branch that may be learned. It counts the miss
- * in this CPU's table. Any context may run this, so it takes no lock, and it
- * leaves every register and the flags as they were.
+ * The recorder. A branch that may be learned comes here when no arm has its
+ * target, which is called a miss. The recorder counts the miss in this CPU's
+ * table, and then goes on to the thunk. Any context may run it, so it takes no
+ * lock, and it leaves every register and the flags as they were.
  *
- * The top of the stack names the branch: it holds the address of its end.
+ * The word on top of the stack says which branch has missed: it is the address
+ * just after the branch instruction.
  */
 #include <linux/linkage.h>
 #include <linux/pibe_jumpswitch.h>
@@ -14,7 +16,7 @@
 
 #include "jumpswitch.h"
 
-/* Unwind as if from the thunk, to which the name of the branch is nothing. */
+/* Tell the unwinder to skip the word that names the branch. */
 .macro UNWIND_HINT_MISS
 	UNWIND_HINT sp_reg=ORC_REG_SP sp_offset=16 type=UNWIND_HINT_TYPE_CALL
 .endm
@@ -71,7 +73,7 @@ SYM_CODE_START(pibe_return_miss)
 SYM_CODE_END(pibe_return_miss)
 
 .macro INDIRECT_MISS reg
-	/* The return address of a call names it. */
+	/* A call enters here. Its return address says which branch it is. */
 SYM_INNER_LABEL(pibe_call_miss_\reg, SYM_L_LOCAL)
 	UNWIND_HINT_FUNC
 	ANNOTATE_NOENDBR

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The learner takes nothing on trust, and the recorder changes nothing. */
+/*
+ * Test that the learner rejects recorded misses that are not real branches and
+ * targets, and that recording a miss changes no register or flag.
+ */
 
 #include <kunit/test.h>
 #include <linux/delay.h>

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The BPF programs that a call may be switched to. The JIT registers each, as
- * no list of objtool's can know of them.
+ * Track the BPF programs that a call may be switched to. objtool cannot know of
+ * them, so the JIT registers each one.
  *
- * Any user can free a filter, and taking out its arm interrupts every CPU. So a
- * program that may have arms is kept until the epoch ends, and all of them go
- * with that epoch's one round of patching.
+ * Any user can free a socket filter, and removing its arm interrupts every CPU.
+ * So a program that may have arms is not freed at once. It waits for the end of
+ * the learner's epoch, when one round of patching removes the arms of all such
+ * programs.
  */
 #include <linux/filter.h>
 #include <linux/xarray.h>
@@ -18,10 +19,13 @@
 #define WAITING		XA_MARK_0
 #define CONDEMNED	XA_MARK_1
 
-/* By their entries: one of the two values or, once it waits to be freed, the program. */
+/*
+ * Indexed by entry point. The value is UNUSED, CLAIMED once an arm may lead
+ * there, or the program itself while it waits to be freed.
+ */
 static DEFINE_XARRAY(programs);
 
-/* A part of a larger program may be compiled again, and has no caller in C. */
+/* Skip subprograms: the JIT may compile them again, and no C code calls them. */
 void pibe_add_program(const struct bpf_prog *prog)
 {
 	if (!prog->is_func)
@@ -58,7 +62,10 @@ bool pibe_program_lives(unsigned long entry)
 	return xa_load(&programs, entry) == CLAIMED;
 }
 
-/* One that starts to wait after this may keep its arms, and so belongs to the next batch. */
+/*
+ * Mark the waiting programs as the batch to free. A program that starts to wait
+ * after this may still have arms, and so is left for the next batch.
+ */
 bool pibe_condemn_programs(void)
 {
 	struct bpf_prog *prog;

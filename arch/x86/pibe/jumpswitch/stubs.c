@@ -33,13 +33,14 @@ struct stub {
 /* All under pibe_jumpswitch_lock. */
 static struct gen_pool *pool;
 /*
- * By the end of their branch: the stubs with arms, and those that only name a
- * jump. A jump keeps that one while it has arms, so that taking them out needs
- * no room.
+ * Both are indexed by the end of the branch. @stubs holds the stubs with arms.
+ * @namings holds the small stubs that push a jump's name and go to the
+ * recorder. A jump keeps its naming while it has arms, so that removing the
+ * arms never needs free room.
  */
 static DEFINE_XARRAY(stubs);
 static DEFINE_XARRAY(namings);
-/* No branch leads to these. The second list is in its grace period. */
+/* Old stubs that no branch leads to. Those in @expiring are in their grace period. */
 static LIST_HEAD(retired);
 static LIST_HEAD(expiring);
 static struct pibe_arm arms[PIBE_MAX_LEARNED_ARMS];
@@ -63,7 +64,10 @@ size_t pibe_arm_bytes(const struct pibe_branch *branch)
 	return branch->all_registers ? PIBE_MAX_ARM_SIZE : PIBE_RETURN_ARM_SIZE + PIBE_TREE_SIZE;
 }
 
-/* The other half is for the stubs' ends, for gaps, and for stubs that await their grace period. */
+/*
+ * Arms may fill half of the pool. The other half is for the ends of the stubs,
+ * for gaps, and for old stubs that await their grace period.
+ */
 size_t pibe_arm_budget(void)
 {
 	return gen_pool_size(pool) / 2;
@@ -161,10 +165,13 @@ static void retire(struct stub *stub)
 }
 
 /*
- * A call names itself to the recorder by its return address, and a return by
- * becoming a call: like a switch, that leaves an entry in the RSB which no
- * return uses. A jump may be conditional, so it needs a stub to name it, and
- * stays on its thunk if there was no room for one.
+ * Returns where @branch should lead now.
+ *
+ * The recorder must be told which branch has missed. A call tells it by its
+ * return address. A return is patched into a call for the same effect; like a
+ * switch, that leaves an RSB entry which no return uses. A jump may be
+ * conditional, so it needs a naming stub, and stays on its thunk if there was
+ * no room for one.
  */
 static u8 *destination_for(const struct pibe_branch *branch)
 {
@@ -210,8 +217,9 @@ void pibe_begin_patching(void)
 }
 
 /*
- * A debugger has put a breakpoint on @branch, and will put back the opcode that
- * it saved. It cannot do so while we hold text_mutex. The thunk suits that opcode.
+ * A debugger has put a breakpoint on @branch, and will later restore the opcode
+ * that it saved, though not while we hold text_mutex. So change only the
+ * displacement, and point it at the thunk, which is right for that opcode.
  */
 static void unswitch_behind_breakpoint(const struct pibe_branch *branch)
 {

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * An arm is a direct jump that the CPU may take by mistake, so a recorded
- * target gets one only if the text itself shows that it is a real one.
+ * Check the targets that the recorder reports. An arm is a direct jump that the
+ * CPU may take by mistake, so a target gets one only if the text itself shows
+ * that it is the start of a function or, for a return, the instruction after a
+ * call.
  */
 #include <kunit/visibility.h>
 #include <linux/bug.h>
@@ -36,7 +38,7 @@ static bool follows_call(unsigned long address)
 		at += insn.length;
 	} while (at < address);
 
-	/* A return that has no arms yet is a call too, but nothing returns to it. */
+	/* A return without arms is a call to the recorder, but nothing returns to it. */
 	return at == address && insn.opcode.bytes[0] == CALL_INSN_OPCODE &&
 	       address + insn.immediate.value != (unsigned long)pibe_return_miss;
 }

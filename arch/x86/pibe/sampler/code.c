@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Which addresses a sampled branch only passes through. All of this runs in NMIs. */
+/*
+ * Classify the addresses in branch records. A branch that goes through a thunk,
+ * a switch or a trampoline leaves several records, and the sampler must know
+ * which code to look through to find the real target. All of this runs in NMIs.
+ */
 
 #include <linux/kernel.h>
 #include <linux/pibe_sampler.h>
@@ -16,7 +20,10 @@
 /* From callthunks.c. */
 extern const u8 skl_call_thunk_template[], skl_call_thunk_tail[];
 
-/* The prefixes, opcode and ModRM of that template: the rest depends on its address. */
+/*
+ * Only the prefixes, opcode and ModRM of that template are the same in every
+ * copy. The remaining bytes depend on the copy's address.
+ */
 #define CALL_THUNK_FIXED_BYTES	4
 
 #define TRAMPOLINE_ALIGN	4
@@ -63,7 +70,11 @@ static bool is_static_call_trampoline(unsigned long addr)
 	       has_bytes(addr + JMP32_INSN_SIZE, signature, sizeof(signature));
 }
 
-/* ITS's thunks have pages of their own, the only code that the kernel keeps no list of. */
+/*
+ * The ITS mitigation allocates pages for its thunks. They are the only code
+ * that the kernel keeps no list of, so code that it does not know must be one
+ * of them.
+ */
 static bool is_its_thunk(unsigned long addr)
 {
 	return cpu_feature_enabled(X86_FEATURE_INDIRECT_THUNK_ITS) && !kernel_text_address(addr);
@@ -80,7 +91,10 @@ enum pibe_code pibe_arch_code_at(unsigned long addr)
 	return PIBE_CODE_PLAIN;
 }
 
-/* Call depth tracking points direct calls at the padding, which runs on into the function. */
+/*
+ * Call depth tracking points direct calls at the padding before a function,
+ * which then falls through into it. Report the function's entry as the target.
+ */
 unsigned long pibe_arch_real_target(unsigned long addr)
 {
 	unsigned long entry;

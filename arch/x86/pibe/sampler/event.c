@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The event that paces the sampler on each kind of x86 CPU. */
+/* Choose the perf event whose overflows trigger the samples, for each kind of CPU. */
 
 #include <linux/perf_event.h>
 #include <linux/pibe_sampler.h>
@@ -12,7 +12,10 @@
 /* ex_ret_brn_tkn, the only event that BRS accepts */
 #define AMD_TAKEN_BRANCHES	0xc4
 
-/* Atom cores, and so the hybrid CPUs, encode that event differently. */
+/*
+ * The CPUs that have INTEL_TAKEN_BRANCHES. Atom cores, and so the hybrid CPUs
+ * too, encode that event differently.
+ */
 static const struct x86_cpu_id counts_taken_branches[] = {
 	X86_MATCH_VFM(INTEL_SANDYBRIDGE, NULL),
 	X86_MATCH_VFM(INTEL_SANDYBRIDGE_X, NULL),
@@ -54,8 +57,10 @@ static const struct x86_cpu_id counts_taken_branches[] = {
 const char *pibe_arch_choose_event(struct perf_event_attr *attr)
 {
 	/*
-	 * To filter by privilege, perf decodes each record's source, and discards
-	 * those in ITS's thunks, which it does not know for code. So do without.
+	 * To filter by privilege, perf decodes the source of each record. It
+	 * discards the records in ITS's thunks, because it does not recognise
+	 * those pages as code. So ask for no filter; the sampler ignores user
+	 * addresses itself.
 	 */
 	if (cpu_feature_enabled(X86_FEATURE_INDIRECT_THUNK_ITS)) {
 		attr->branch_sample_type |= PERF_SAMPLE_BRANCH_USER;
@@ -63,8 +68,9 @@ const char *pibe_arch_choose_event(struct perf_event_attr *attr)
 	}
 
 	/*
-	 * LbrExtV2 has one filter, and perf gives it to whichever event it put on
-	 * the CPU last. Nothing is put on after an exclusive one.
+	 * AMD's LbrExtV2 has a single branch filter, which perf sets for
+	 * whichever event it scheduled last. No event is scheduled after an
+	 * exclusive one, so that keeps our filter in force.
 	 */
 	attr->exclusive = boot_cpu_has(X86_FEATURE_AMD_LBR_V2);
 

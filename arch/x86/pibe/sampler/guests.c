@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Keep the branches of KVM's guests out of the samples. exclude_guest only stops
- * the counter: Arch LBR and AMD's records go on in a guest, whose kernel has the
- * same range of addresses as ours. So a window ends at its newest VM exit.
+ * Keep the branches of KVM's guests out of the samples. exclude_guest only
+ * stops the counter. Arch LBR and AMD's branch records go on recording in a
+ * guest, whose kernel uses the same range of addresses as ours. So only the
+ * records that are newer than the last VM exit are counted.
  */
 
 #include <linux/init.h>
@@ -12,7 +13,10 @@
 #include <linux/perf_event.h>
 #include <linux/pibe_sampler.h>
 
-/* NMIs read these while they change. A wrong extent only shortens a window. */
+/*
+ * Where the VM-exit code is. NMIs read this without a lock while modules come
+ * and go. That is harmless, as a wrong range only makes a window shorter.
+ */
 static struct vm_exit {
 	const char *symbol;
 	unsigned long start;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The symbols by which a window of branch records is read, on any kernel from
- * 5.10 on. The sampler, the collector and "pibe import" share this list. A
- * kernel may lack any of the symbols.
+ * The symbols that tell a reader of branch records where the thunks and the
+ * VM-exit code are, on any kernel from 5.10 on. The sampler, the collector and
+ * "pibe import" share this list. A kernel may lack any of the symbols.
  *
  * Include this file after defining any of:
  *

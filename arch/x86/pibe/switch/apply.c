@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Apply the planned switches: write each stub, then point its sites at it. */
+/*
+ * Apply at boot the switches that objtool has planned; see plan.h. For each
+ * switch, write its stub, and then point its sites at the stub instead of the
+ * thunk.
+ */
 
 #include <linux/bug.h>
 #include <linux/cache.h>
@@ -24,7 +28,11 @@ u8 *pibe_plan_address(const struct pibe_plan_entry *entry)
 	return offset_to_ptr(&entry->offset);
 }
 
-/* Each ends in its 32-bit displacement. Patching may have dropped a prefix. */
+/*
+ * Returns the address after the branch at @site, whose last four bytes are its
+ * displacement. The stock patching may have dropped a prefix, which leaves a
+ * JMP shorter than the plan says.
+ */
 u8 *pibe_site_end(const struct pibe_plan_entry *site)
 {
 	u8 *start = pibe_plan_address(site);
@@ -62,6 +70,7 @@ static bool __init find_thunk(struct pibe_switch *sw, const struct pibe_plan_ent
 	return indirect_thunks && index < PIBE_NR_REGISTERS;
 }
 
+/* Add to @sw the arms from @entry on that suit this boot. Returns the next entry. */
 static const struct pibe_plan_entry * __init read_arms(struct pibe_switch *sw, bool of_call,
 						       const struct pibe_plan_entry *entry)
 {

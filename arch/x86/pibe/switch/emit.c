@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The switch emitter: from targets and weights to bytes, with no other effect. */
+/*
+ * Generate the machine code of a switch from its targets and their weights.
+ * This only fills a buffer, so the boot code, JumpSwitches and the tests all
+ * share it.
+ */
 
 #include <kunit/visibility.h>
 #include <linux/bitmap.h>
@@ -14,7 +18,7 @@
 
 enum { AX, CX, DX, BX, SP, BP, SI, DI, R8, R9, R10, R11, R12, R13, R14, R15 };
 
-/* What the code at a wrongly guessed target could use. */
+/* A guard poisons these registers, which a wrongly guessed target could use. */
 #define RETURN_GUARD	(BIT(AX) | BIT(DX) | BIT(BX) | BIT(SP) | BIT(BP) | GENMASK(R15, R12))
 #define CALL_GUARD	(BIT(DI) | BIT(SI) | BIT(DX) | BIT(CX) | BIT(R8) | BIT(R9))
 #define FULL_GUARD	GENMASK(R15, AX)
@@ -50,7 +54,7 @@ static void emit_u32(struct emitter *e, u32 value)
 	e->next += sizeof(value);
 }
 
-/* Must be the last field of its instruction. */
+/* Emit the displacement to @dest. It must be the last field of its instruction. */
 static void emit_rel32(struct emitter *e, unsigned long dest)
 {
 	emit_u32(e, dest - ((unsigned long)e->next + e->bias + sizeof(u32)));
@@ -74,9 +78,11 @@ static void emit_compare(struct emitter *e, unsigned long target)
 }
 
 /*
- * These moves take effect only while the CPU runs past a JNE that it should
- * have taken. The poison comes from %r11 if that is dead, which is quicker.
- * Otherwise the first register loads it, and passes it on to the others.
+ * Emit a guard: a CMOVNE of the poison into each of @registers. The moves take
+ * effect only while the CPU speculates past a JNE that it should have taken.
+ *
+ * If %r11 is dead, the poison is put there as an immediate, which is quicker.
+ * Otherwise the first register loads it from memory and passes it on.
  */
 static void emit_guard(struct emitter *e, unsigned long registers, bool r11_is_dead)
 {
@@ -98,7 +104,10 @@ static void emit_guard(struct emitter *e, unsigned long registers, bool r11_is_d
 		     MODRM(MOD_REGISTER, reg, source));
 }
 
-/* On a miss the code after the arm runs, with the flags of its compare. */
+/*
+ * Emit one arm: a compare, the guard, and a jump to the target. If the compare
+ * fails, the code after the arm runs, and can still use the flags.
+ */
 static void emit_arm(struct emitter *e, const struct pibe_arm *arm)
 {
 	u8 *body;
@@ -118,7 +127,10 @@ static void emit_arm(struct emitter *e, const struct pibe_arm *arm)
 	body[-1] = e->next - body;
 }
 
-/* The arm with half the weight below it, and at least two arms on each side. */
+/*
+ * Returns the index of the arm that has half of the weight below it, adjusted
+ * so that at least two arms remain on each side.
+ */
 static unsigned int find_median(const struct pibe_arm *arms, unsigned int count, u64 total)
 {
 	unsigned int median = 0;
@@ -130,8 +142,10 @@ static unsigned int find_median(const struct pibe_arm *arms, unsigned int count,
 }
 
 /*
- * Try the likeliest arm while one stands out, and else halve the rest by
- * weight. Only one half recurses, and weights have 16 bits, so the depth is small.
+ * Emit a search of @arms, which are sorted by address. While one arm is much
+ * likelier than the rest, it is tested first. Otherwise the arms are split in
+ * two by weight, as in a binary search. Only the upper half recurses, and
+ * weights have 16 bits, so the recursion is shallow.
  */
 static void emit_search(struct emitter *e, struct pibe_arm *arms, unsigned int count)
 {

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The switches that objtool plans and the kernel applies at boot. Until then
- * the image holds only thunks, which is what objtool has checked.
+ * The format of the plan: the switches that objtool chooses at build time and
+ * the kernel applies at boot. Until boot, every branch in the image still goes
+ * to a thunk, which is what objtool has checked.
  *
- * .pibe_switches lists each switch as its sites, then its arms. .pibe_stubs is
- * empty text, large enough for all their stubs.
+ * The section .pibe_switches lists each switch as its sites (the branches to
+ * patch), followed by its arms (the targets to compare with). The section
+ * .pibe_stubs is empty text, large enough for the code of all the switches.
  *
  * For JumpSwitches, PIBE_LEARNABLE_SECTION lists every function, and the sites
  * that may be patched while the kernel runs.
@@ -22,12 +24,15 @@ enum pibe_plan_type {
 };
 
 #define PIBE_LEARNABLE_SECTION	".init.pibe_learnable"
-/* The compiler made it, with the usual calling convention. */
+/* A flag of a function: it is compiled C, with the usual calling convention. */
 #define PIBE_FUNCTION_IS_C	0x1
 
-/* The target may use any register, not only those of the C calling convention. */
+/* A flag of an arm: its target may use any register, not only those that C keeps. */
 #define PIBE_ARM_ALL_REGISTERS	0x1
-/* The target is a return address only if an alternative put a call before it. */
+/*
+ * A flag of an arm: its target is a return address only if an alternative has
+ * put a call before it, which depends on the CPU.
+ */
 #define PIBE_ARM_IF_CALLED	0x2
 
 /**
@@ -52,7 +57,7 @@ extern const struct pibe_plan_entry __pibe_learnable_start[], __pibe_learnable_e
 /* A switch with fewer arms than this is a plain chain of compares. */
 #define PIBE_MIN_TREE_ARMS	6
 
-/* The emitter's sizes: no stub is larger than the sum of its parts. */
+/* Upper bounds, in bytes, on the parts of a stub. Their sum is room enough for it. */
 #define PIBE_RETURN_ARM_SIZE	64
 #define PIBE_ALL_REGISTERS_SIZE	25	/* more, with PIBE_ARM_ALL_REGISTERS */
 #define PIBE_CALL_ARM_SIZE	46

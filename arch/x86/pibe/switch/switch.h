@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A switch compares a branch's target with a few likely ones, and jumps to the
- * one that matches. Documentation/pibe/defences.rst shows the code.
+ * A switch compares a branch's target with a few likely ones, and jumps
+ * directly to the one that matches. Any other target goes on to the thunk.
+ *
+ * The code of a switch is its stub, and the compare and jump for one target is
+ * an arm. Each arm has a guard, which overwrites registers with a poison value
+ * if the CPU mispredicts the compare. Documentation/pibe/defences.rst shows the
+ * code.
  */
 #ifndef _ARCH_X86_PIBE_SWITCH_SWITCH_H
 #define _ARCH_X86_PIBE_SWITCH_SWITCH_H
@@ -9,8 +14,9 @@
 #include <linux/types.h>
 
 /*
- * The middle of the last 2 MiB, which x86-64 never maps. A non-canonical value
- * would not do: some CPUs speculate on its low 48 bits.
+ * The value that a guard puts into registers. It is the middle of the last 2
+ * MiB of the address space, which x86-64 never maps. A non-canonical value
+ * would not do, because some CPUs speculate on its low 48 bits.
  */
 #define PIBE_POISON		(-0x100000L)
 
@@ -22,7 +28,7 @@
 #define PIBE_JUMP_SIZE		6
 
 #define PIBE_NR_REGISTERS	16
-/* In place of a register: the target is the return address. */
+/* Used in place of a register number when the target is the return address. */
 #define PIBE_RETURN		(-1)
 
 struct pibe_arm {
@@ -47,7 +53,7 @@ struct pibe_switch {
 	unsigned int nr_arms;
 };
 
-/* Sites that were switched at boot, and the kinds of which more may be learned. */
+/* How many sites were switched at boot, and whether JumpSwitches may add more. */
 struct pibe_switch_totals {
 	unsigned int returns;
 	unsigned int calls;
@@ -76,6 +82,7 @@ size_t pibe_emit_switch(u8 *code, unsigned long address, struct pibe_switch *sw)
 struct pibe_switch_totals pibe_apply_switches(void *return_thunk, void *indirect_thunks);
 
 #ifdef CONFIG_PIBE_JUMPSWITCH
+/* pibe_apply_switches() calls these to set up JumpSwitches; see jumpswitch/branches.c. */
 void pibe_find_learnable(void *returns, void *indirect);
 size_t pibe_learn_behind(const void *site, u8 *room);
 bool pibe_start_learning(u8 *room);
