@@ -1,2 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What a kernel build needs from Python: the standard library of 3.9 or later, and no more."""
+"""The Python code that a kernel build runs: it checks the profile and sets the options.
+
+It is copied into the kernel tree, so it uses only the standard library of Python 3.9.
+"""

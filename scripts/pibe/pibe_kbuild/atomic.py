@@ -6,12 +6,15 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-# What a killed writer leaves beside its target. "make clean" removes such names too.
+# A writer that is killed leaves a file of this name beside its target. "make clean" removes it.
 TEMPORARY_GLOB = ".pibe-*.tmp"
 
 
 def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
-    """Without `mode`, the file keeps its permissions, or gets the umask's if it is new."""
+    """Replace the file at `path` with `content` in one step.
+
+    Without `mode`, the file keeps its permissions, or gets the umask's if it is new.
+    """
     if mode is None and path.exists():
         mode = path.stat().st_mode & 0o7777
     temporary = path.with_name(TEMPORARY_GLOB.replace("*", f"{os.getpid()}-{os.urandom(4).hex()}"))
@@ -28,6 +31,6 @@ def write_atomically(path: Path, content: bytes, mode: int | None = None) -> Non
 
 
 def write_if_changed(path: Path, content: bytes) -> None:
-    """Keep the modification time of a file that is already right, so that make rests."""
+    """Write the file only if its content differs, so that make rebuilds nothing needlessly."""
     if not path.is_file() or path.read_bytes() != content:
         write_atomically(path, content)

@@ -18,7 +18,8 @@ from pibe_kbuild.kconfig import format_config, parse_config
 from pibe_kbuild.prepare import GENERAL_PROFILE, configured_profile
 from pibe_kbuild.profile import read_profile
 
-# Each option after those that it depends on, with what to do if Kconfig drops it.
+# The options that an optimised build needs, each with the advice to give if Kconfig drops it. An
+# option comes after those that it depends on.
 _NEEDED = {
     "CONFIG_LTO_CLANG_FULL": "build with LLVM=1, and turn off what CONFIG_HAS_LTO_CLANG excludes",
     "CONFIG_CPU_MITIGATIONS": "PIBE needs x86-64",
@@ -61,7 +62,8 @@ def _resolve(options: dict[str, str], make: list[str]) -> str:
         trial = Path(scratch, "config")
         trial.write_text(format_config(options))
         command = [*make, f"KCONFIG_CONFIG={trial}", "olddefconfig"]
-        # The open files are make's jobserver. Its output would name the trial as the result.
+        # make finds its jobserver through the inherited descriptors. Its output is hidden, because
+        # it would name the trial file as the new config.
         if subprocess.call(command, close_fds=False, stdout=subprocess.DEVNULL):
             raise PibeError("make olddefconfig failed")
         return trial.read_text()

@@ -25,7 +25,10 @@ def printable(text: str) -> str:
 
 
 def tell(message: str) -> None:
-    """Messages quote names from profiles, and several lines of other programs' complaints."""
+    """Print a message on standard error.
+
+    It is escaped first, since it may quote names from profiles and the output of other programs.
+    """
     lines = map(printable, message.expandtabs().split("\n"))
     print("pibe:", "\n".join(lines), file=sys.stderr)
 
@@ -43,7 +46,10 @@ def warn(message: str) -> None:
 
 
 def add_subcommands(parser: argparse.ArgumentParser, modules: Iterable[str]) -> None:
-    """Each module has add_parser(subparsers), which sets the default `run` to fn(args) -> int."""
+    """Import each of `modules`, and let its add_parser(subparsers) add a subcommand.
+
+    That function must set the default `run` to a function from the arguments to an exit status.
+    """
     subparsers = parser.add_subparsers(metavar="SUBCOMMAND", required=True)
     for module in modules:
         importlib.import_module(module).add_parser(subparsers)
@@ -65,7 +71,10 @@ def dispatch(
 
 
 def run_command(command: Callable[[], int], error_status: int = 1) -> int:
-    """Return the command's status only if it ran to its end and all its output was written."""
+    """Run `command`, and turn any failure into a message and an exit status.
+
+    The command's own status is returned only if it ran to its end and all its output was written.
+    """
     with standard_streams():
         try:
             try:
@@ -92,7 +101,7 @@ def run_command(command: Callable[[], int], error_status: int = 1) -> int:
 def _describe_import(error: ImportError) -> str:
     if isinstance(error, ModuleNotFoundError):
         return f"this needs the Python package {error.name}; install pibe with pip"
-    # numpy wraps the loader's line in a page of advice.
+    # numpy wraps the loader's one-line error in a page of advice, so find the original.
     while isinstance(error.__context__, ImportError):
         error = error.__context__
     cause = " ".join(str(error).split())

@@ -14,7 +14,8 @@ from pibe_kbuild.profile import Profile, ProfileError
 # The weight that must fit, in percent of the weight whose callers claim to be in the tree. The
 # slack is for functions that have moved, and for macros that _MACRO_PREFIX does not know.
 _MIN_PERCENT_OF_TREE = 50
-# The same in percent of all weight, of which an out-of-tree module may well have most.
+# The weight that must fit, in percent of all weight. It is low because most of the weight may
+# belong to an out-of-tree module.
 _MIN_PERCENT_OF_ALL = 1
 
 # What SYSCALL_DEFINE, BPF_CALL, DEFINE_IDTENTRY and TRACE_EVENT put before the name in the source.
@@ -32,7 +33,11 @@ class _Sources:
         self._words: dict[str, set[bytes] | None] = {}
 
     def claims(self, function: str) -> bool:
-        """An out-of-tree module's files are named from that module's own directory."""
+        """Return whether the function's file name starts with a directory of the kernel tree.
+
+        Those of an out-of-tree module do not, since they are relative to the module's own
+        directory.
+        """
         top, slash, _ = function.partition("/")
         return bool(slash) and top in self._top_directories and "/../" not in function
 
@@ -72,7 +77,7 @@ def check_fit(profile: Profile, srctree: Path) -> None:
     for caller, weight in weights.most_common():
         if not sources.misfit(caller):
             fitting += weight
-            # Weight is so skewed that a good profile passes here after a few files.
+            # A few callers have most of the weight, so a good profile passes after a few files.
             if 100 * fitting >= _MIN_PERCENT_OF_TREE * total:
                 return
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Read gzip data as a stream, whose every read costs little."""
+"""Unpack gzip data as a stream, with a bound on the work that one read can take."""
 
 from __future__ import annotations
 
@@ -14,14 +14,18 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 GZIP_MAGIC = b"\x1f\x8b"
-# Padding, headers and empty members unpack to nothing, so no limit on the result ends them.
+# Padding, headers and empty members unpack to nothing. A limit on the unpacked size would never
+# stop an endless run of them, so they have a limit of their own.
 MAX_IDLE_BYTES = 2**20
 
 _PIECE_BYTES = 2**16
 
 
 def unpacked(packed: IO[bytes], name: str) -> IO[bytes]:
-    """Reading raises a PibeError that starts with `name` if the data is bad."""
+    """Return a stream of the unpacked data.
+
+    If the data is bad, reading raises a PibeError whose message starts with `name`.
+    """
     return io.BufferedReader(_Unpacked(packed, name), _PIECE_BYTES)
 
 

@@ -14,12 +14,16 @@ from pibe_kbuild.profile import Profile, format_profile, read_profile, warn_if_d
 
 GENERAL_PROFILE = "scripts/pibe/profiles/x86_64_defconfig.profile"
 
-# No quote, backslash, or question mark, which could start a trigraph.
+# These bytes need no escape in a C string. A question mark does: it could start a trigraph.
 _PLAIN_IN_C = frozenset(f"{string.ascii_letters}{string.digits} +,-._".encode())
 
 
 def configured_profile(value: str, srctree: Path) -> Path:
-    """A .config may name the general profile as PIBE's repository does, where it is in gzip."""
+    """Return the file that a value of CONFIG_PIBE_OPTIMIZE_PROFILE means.
+
+    The general profile is compressed in PIBE's repository and plain in a kernel tree. A .config may
+    use either name.
+    """
     general = srctree.resolve() / GENERAL_PROFILE
     return general if str(Path(value).resolve()) == f"{general}.gz" else Path(value)
 

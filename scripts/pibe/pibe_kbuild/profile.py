@@ -61,7 +61,10 @@ class Edge(NamedTuple):
 
 @dataclass
 class Profile:
-    """Two profiles are equal if they say the same, however their files were written."""
+    """How often each call edge ran, and where those counts came from.
+
+    Two profiles are equal if they say the same, however their files were written.
+    """
 
     counts: dict[Edge, int] = field(default_factory=dict)  # none is zero
     kernels: set[str] = field(default_factory=set)
@@ -87,10 +90,13 @@ class Rows(NamedTuple):
 
 
 class Parser:
-    """Numbers the edges that it meets. One that it has met before costs a single look-up."""
+    """Parses profiles, and gives each distinct edge a number.
+
+    An edge that it has met before, in any file, costs a single look-up.
+    """
 
     def __init__(self) -> None:
-        # By the edge's line, from after the count's tab up to and including the newline.
+        # The key is the edge's line, from after the count's tab up to and including the newline.
         self._ids: dict[bytes, int] = {}
 
     @property
@@ -102,7 +108,7 @@ class Parser:
         return [Edge._make(map(sys.intern, key[:-1].decode().split("\t"))) for key in self._ids]
 
     def parse(self, content: bytes, path: str) -> Rows:
-        """Check `content`, which may be in gzip. `path` is for messages."""
+        """Check `content`, which may be in gzip, and return its rows. `path` is for messages."""
         text = plain_text(content, path)
         headers: list[_Header] = []
         edge_ids: list[int] = []
@@ -321,7 +327,7 @@ def _check_complete(rows: Rows, headers: list[_Header]) -> None:
 
 
 def _check_last_header(path: str, text: bytes, headers: list[_Header]) -> None:
-    """Catch a cut among the headers of the last of several profiles, which loses all its edges."""
+    """Refuse a concatenation that is cut off among the headers of its last profile."""
     unended = text[text.rfind(b"\n") + 1 :].decode()
     if not unended.startswith("#"):
         return
@@ -333,7 +339,10 @@ def _check_last_header(path: str, text: bytes, headers: list[_Header]) -> None:
 
 
 def _warn_if_unbalanced(path: str, headers: list[_Header]) -> None:
-    """Lines come in any order, so the parts of a concatenation cannot be scaled afterwards."""
+    """Warn about a concatenation of profiles whose counts are in different units.
+
+    Lines may come in any order, so its parts cannot be told apart and scaled afterwards.
+    """
     parts = sum(header.key == "pibe-profile" for header in headers)
     sources = Counter(header.value for header in headers if header.key == "source")
     if len(sources) > 1 and min(sources.values()) < parts:

@@ -32,7 +32,7 @@ def read_file(path: Path) -> bytes:
 
 
 def read_stream(stream: IO[bytes]) -> bytes:
-    """Stop just past the limit, where check_size() refuses what was read."""
+    """Read the stream, but stop just past the size limit, so that check_size() refuses it."""
     # One read of the limit's size would map fresh pages for every file.
     content = io.BytesIO()
     while content.tell() <= MAX_BYTES and (chunk := stream.read(2**18)):
@@ -49,7 +49,7 @@ def plain_text(content: bytes, path: str) -> bytes:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     _check_is_text(content, path)
     if not content.isascii():
-        # Each of several concatenated files may bring one.
+        # Each of several concatenated files may start with a byte order mark.
         content = content.replace(codecs.BOM_UTF8, b"")
     if not content or content.isspace():
         raise ProfileError(path, 1, "the profile is empty", RECORD)

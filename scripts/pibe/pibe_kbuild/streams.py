@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Standard output that never fails in silence, and standard error that never fails."""
+"""Replace the standard streams, so that lost output is an error and a lost message is not."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _STDOUT, _STDERR = 1, 2
-# What stands in for each closed descriptor, or else the next file to be opened would get its
-# number. Writing to standard output still fails, also by the name /dev/stdout.
+# A closed standard descriptor is opened on one of these files, or else the next file to be opened
+# would get its number. Writing to standard output still fails, also by the name /dev/stdout.
 _PLACEHOLDERS = ((os.devnull, os.O_RDONLY), ("/dev/full", os.O_RDONLY), (os.devnull, os.O_WRONLY))
 
 
 class _Descriptor(io.FileIO):
-    """After its first failure it drops what it is given, so that no later flush fails again."""
+    """A descriptor that drops all output after its first failure, so that it fails only once."""
 
     def __init__(self, number: int) -> None:
         super().__init__(number, "w", closefd=False)
@@ -50,7 +50,7 @@ class _Descriptor(io.FileIO):
 
 
 class _Stream(io.TextIOWrapper):
-    """This always buffers: without that, Python overlooks a write that was cut short."""
+    """A text stream that always buffers, since Python otherwise overlooks a short write."""
 
     def __init__(self, number: int, model: TextIO | None) -> None:
         self.descriptor = _Descriptor(number)
@@ -73,7 +73,7 @@ def _fill_closed_descriptors() -> None:
 
 @contextmanager
 def standard_streams() -> Iterator[None]:
-    """Put these in place of Python's own streams, but not of any that a caller has set."""
+    """Replace Python's own output streams inside the block, but not any that a caller has set."""
     _fill_closed_descriptors()
     with ExitStack() as stack:
         if sys.stdout is sys.__stdout__:

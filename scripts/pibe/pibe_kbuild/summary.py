@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Close "make pibe-optimize" with what the plugin and objtool reported."""
+"""Print the summary that ends "make pibe-optimize", from the plugin's and objtool's reports."""
 
 from __future__ import annotations
 

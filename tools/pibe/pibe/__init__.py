@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The pibe command."""
+"""The pibe command.
+
+The package is built in layers, and each imports only from those below it. From the top, they are
+cli.py, the laboratory in lab/, the user's commands, sampling/, profiles/, image/ and support/.
+pyproject.toml has the exact list, which "make lint" enforces.
+"""
 
 import sys
 

@@ -34,7 +34,7 @@ SUBCOMMANDS = (
     "pibe.completion",
 )
 
-# For "pibe verify", 1 is the verdict "not protected". Its errors get that of "cannot tell".
+# "pibe verify" exits with 1 for "not protected", so its errors use the status of "cannot tell".
 VERIFY_ERROR = 3
 
 _EXAMPLES = {
@@ -48,7 +48,10 @@ _EXAMPLES = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Without `argv`, this is the whole process, and may fork."""
+    """Run the command, and return its exit status.
+
+    Without `argv`, it reads sys.argv and assumes that it owns the process, so it may fork.
+    """
     parser = argparse.ArgumentParser(
         prog="pibe", description="Profile, optimise and harden a Linux kernel."
     )
@@ -60,8 +63,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         add_subcommands(parser, SUBCOMMANDS)
         argcomplete.autocomplete(parser, always_complete_options=False)
-    # No job here gains from OpenBLAS's thread and buffer for each CPU, and it raises SIGINT if
-    # it cannot have them. putenv() leaves os.environ, which a recorded workload gets, as it is.
+    # OpenBLAS starts a thread and a buffer for each CPU, and raises SIGINT if it cannot. Nothing
+    # here gains from them. putenv() does not change os.environ, which a recorded workload inherits.
     os.putenv("OPENBLAS_NUM_THREADS", "1")
 
     is_verify = (sys.argv[1:] if argv is None else list(argv))[:1] == ["verify"]

@@ -90,7 +90,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _likely_source(counters: Counters, samples: Path, vmlinux: Path | None) -> str:
-    """Of a kernel that has both, take the exact counts, unless only the samples can be meant."""
+    """Choose between the counters and the sampler when the user has not.
+
+    If the kernel has both, prefer the exact counts, unless only the samples can be meant.
+    """
     if not os.access(samples, os.F_OK):
         return "counters"
     if not counters.edges_path.exists():

@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     from pibe.sampling import sources
     from pibe.support.progress import spinner
 
-    # Records come by the million and form no cycles, so looking for those seldom pays.
+    # Records come by the million and form no reference cycles, so collect garbage less often.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     output.check_writable(args.output, made_from=args.file)
     if args.file != inputs.STDIN:

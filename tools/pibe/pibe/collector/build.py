@@ -35,7 +35,7 @@ def compile_collector() -> bytes:
         host = sorted(path.name for path in work.glob("*.c") if path.name != "count.bpf.c")
         try:
             run([clang, *bpf, *debug, *_WARNINGS, "-O2", "-c", "count.bpf.c"], cwd=work)
-            # Linking leaves the DWARF behind.
+            # Linking the object with bpftool strips its DWARF.
             run([bpftool, "gen", "object", "count_bpf.o", "count.bpf.o"], cwd=work)
             skeleton = run([bpftool, "gen", "skeleton", "count_bpf.o"], cwd=work)
             (work / "count.skel.h").write_text(skeleton)
@@ -88,7 +88,7 @@ def _sources() -> list[Path]:
 
 
 def _libraries() -> list[str]:
-    """What a static libbpf needs differs between distributions."""
+    """Ask pkg-config what a static libbpf needs, since that differs between distributions."""
     return run([_tool("pkg-config"), "--static", "--libs", "libbpf"]).split()
 
 

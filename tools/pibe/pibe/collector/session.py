@@ -10,7 +10,7 @@ from pibe_kbuild.dispatch import warn
 
 
 class Session:
-    """Samples from the start of the `with` block. The collector stops when its input ends."""
+    """Runs the collector from the start of the `with` block. It stops when its input is closed."""
 
     def __init__(self, program: Path, options: list[str]) -> None:
         self._program = program
@@ -23,7 +23,7 @@ class Session:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            # Ctrl-C is for the workload.
+            # In a session of its own, the collector misses the Ctrl-C that ends the workload.
             start_new_session=True,
         )
         assert self._process.stdout
@@ -35,7 +35,7 @@ class Session:
         return self
 
     def stop(self) -> bytes:
-        """Return the samples."""
+        """Stop the collector, and return its samples."""
         samples, complaints = self._process.communicate()
         prefix = f"{self._program.name}: "
         lines = [line.removeprefix(prefix) for line in complaints.decode().splitlines()]

@@ -10,7 +10,7 @@ from pibe.cost.mitigations import Mitigations
 
 ALL = "all"
 
-# By the name in sysfs.
+# The boot options that turn off each mitigation, by its name in sysfs.
 _OFF = {
     "gather_data_sampling": "gather_data_sampling=off",
     "indirect_target_selection": "indirect_target_selection=off",
@@ -33,7 +33,7 @@ _OFF = {
 
 @dataclass(frozen=True)
 class Added:
-    """What a guest with everything on takes more than another, as a fraction of the other's."""
+    """How much more a guest with every mitigation takes than another, as a fraction of that one."""
 
     mean: float
     interval: tuple[float, float] | None = None
@@ -55,7 +55,10 @@ class Share:
     options: str
     added: Added
     share: float | None
-    """Of what all add, unless that may be nothing. Shares that interact do not sum to 1."""
+    """Its part of what all mitigations add together, or None if that total may be zero.
+
+    The shares of mitigations that interact do not sum to 1.
+    """
     also_changes: list[str]
     """Other mitigations that these options turn off or replace."""
 
@@ -65,7 +68,7 @@ class Attribution:
     method: str
     guest: Mitigations
     shares: dict[str, Share]
-    """ALL comes last. Mitigations that go off only together have their names joined by +."""
+    """The shares by mitigation, with ALL last. Names that go off only together are joined by +."""
     not_measured: dict[str, str]
 
 
@@ -74,7 +77,10 @@ def _options(names: Iterable[str]) -> str:
 
 
 def _groups(guest: Mitigations) -> list[list[str]]:
-    """The kernel keeps its verw for all while any of them wants it."""
+    """Group the mitigations that can be turned off only together.
+
+    The kernel keeps its VERW instruction as long as any one of them needs it.
+    """
     known = [name for name in guest.on if name in _OFF]
     clearing = [name for name in known if "verw" in guest.operations(name)]
     return [*([name] for name in known if name not in clearing), *([clearing] if clearing else [])]
@@ -85,7 +91,10 @@ def _changed(before: Mitigations, after: Mitigations) -> list[str]:
 
 
 def attribute(guests: Guests, host: Mitigations | None) -> Attribution:
-    """If there is a `host`, the guests keep only the mitigations that it has on."""
+    """Measure each mitigation's share of the overhead.
+
+    If `host` is given, the guests keep only the mitigations that it has on.
+    """
     guest, all_on = guests.mitigations(""), ""
     if host and (all_on := _options(name for name in guest.on if not host.is_on(name))):
         guest = guests.mitigations(all_on)

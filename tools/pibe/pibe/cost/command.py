@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Check the options, take the measurements that they ask for, and report."""
+"""Carry out "pibe cost": check the options, take the measurements, and print the report."""
 
 import argparse
 import json

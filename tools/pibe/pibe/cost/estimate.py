@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Estimate a workload's overhead: the branches in its profile, at this CPU's prices."""
+"""Estimate a workload's overhead from the branches in its profile and their cost on this CPU."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -12,7 +12,8 @@ from pibe_kbuild.profile import Profile
 # A profile has no duration. An unprotected kernel executes about 40 instructions for each return
 # or indirect call (counted: the median LMBench test), and is taken to finish two in a cycle.
 CYCLES_PER_CALL = 20
-# Of all calls, by weight. The optimiser reports 74% for defconfig and 79% for the demo.
+# The share of all executed calls that PIBE inlines. The optimiser reports 74% for defconfig and 79%
+# for the demo.
 INLINED_SHARE = 0.75
 # For the estimate of work that the profile did not see.
 UNTRAINED_SHARE = 0.1
@@ -29,7 +30,7 @@ SCENARIOS = {
 @dataclass(frozen=True)
 class Events:
     calls: int
-    """Each stands for one return."""
+    """The number of calls, which is also taken as the number of returns."""
     indirect_calls: int
     commonest_callers: int
     """The calls that come from their callee's hottest site, and so return by the first arm."""
@@ -39,13 +40,13 @@ class Events:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Overheads are fractions of the time in an unprotected kernel."""
+    """The estimated overheads, as fractions of the time that an unprotected kernel takes."""
 
     events: Events
     unprotected_ticks: float
     time_is_assumed: bool
     branches: dict[str, float]
-    """By scenario."""
+    """The overhead of returns and indirect calls in each scenario."""
     boundary: float
     """What runs at system calls and task switches, which is the same in every scenario."""
     left_out: list[str]
@@ -127,7 +128,10 @@ def _boundary_ticks(
 def estimate(
     events: Events, prices: Prices, mitigations: Mitigations, kernel_ticks: float | None = None
 ) -> Estimate:
-    """`kernel_ticks` is the time that the profiled work takes in a kernel with `mitigations`."""
+    """Estimate the overhead of `events` in each scenario.
+
+    `kernel_ticks` is the time that the profiled work takes in a kernel with `mitigations`.
+    """
     branches = _branch_ticks(events, prices, mitigations)
     boundary, left_out = _boundary_ticks(events, prices, mitigations)
     if kernel_ticks is None:
@@ -148,5 +152,9 @@ def estimate(
 
 
 def why_impossible(prices: Prices) -> str | None:
-    """An estimate needs the switches, and whatever stops a thunk stops them too."""
+    """Return why no estimate can be made, or None if one can.
+
+    It needs the price of a switch. Whatever keeps a thunk from being timed does so for a switch
+    too.
+    """
     return prices.not_measured.get("return_switch_hit")

@@ -65,7 +65,10 @@ class Mitigations:
         return [rule for name in self.states for rule in self._rules(name) if rule.when == when]
 
     def is_on(self, name: str) -> bool:
-        """Also if the kernel pays for it, yet calls itself vulnerable for want of microcode."""
+        """Return whether the mitigation is on.
+
+        That includes a kernel that runs it, yet calls itself vulnerable for want of microcode.
+        """
         state = self.states.get(name, "")
         claimed = re.match(r"(KVM: )?Mitigation: (?!Vulnerable)", state)
         return bool(state and (claimed or self._rules(name)))
@@ -92,7 +95,7 @@ class Mitigations:
         return next((name for name in ("lfence_call", "aligned_call") if name in asked), None)
 
     def at_each(self, event: When) -> Counter[str]:
-        """Return how often each operation runs. One verw serves all who ask for it."""
+        """Return how often each operation runs at `event`. Mitigations share a single VERW."""
         return Counter({rule.operation: rule.times for rule in self._in_force(event)})
 
     def operations(self, name: str) -> list[str]:

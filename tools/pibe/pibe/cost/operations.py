@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What is timed. The names are those of the timer's probes and the module's parameters."""
+"""The operations that are timed, under the names that the timer and the module use."""
 
 from dataclasses import dataclass
 

@@ -9,13 +9,13 @@ from statistics import median
 from pibe.cost.operations import OPERATIONS
 from pibe.cost.timing import Round
 
-# In the timer's output, but no operations: the ticks in one core cycle and in one second.
+# The timer also reports these, which are not operations: the ticks in a core cycle and in a second.
 _UNITS = ("cycle", "second")
 
 
 @dataclass(frozen=True)
 class Price:
-    """In ticks of the time-stamp counter."""
+    """The time of one operation, in ticks of the time-stamp counter."""
 
     ticks: float
     interval: tuple[float, float] | None = None
@@ -25,7 +25,7 @@ class Price:
 class Prices:
     measured: dict[str, Price]
     not_measured: dict[str, str]
-    """The reason, by operation."""
+    """For each operation that has no price, the reason."""
     units: dict[str, float]
 
     def __getitem__(self, operation: str) -> float:
@@ -38,7 +38,7 @@ class Prices:
 def summarize(samples: Sequence[float]) -> Price:
     """Return the median with its 95% interval, which a few disturbed rounds do not move."""
     ordered, count = sorted(samples), len(samples)
-    # How often the true median lies below all but so many samples is binomial.
+    # The number of samples below the true median is binomial, which gives the interval's ends.
     outside = 0
     while sum(comb(count, below) for below in range(outside + 1)) <= 0.025 * 2**count:
         outside += 1

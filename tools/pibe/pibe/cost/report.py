@@ -27,14 +27,17 @@ class Report:
     estimate: Estimate | None
     attribution: Attribution | None
     not_measured: dict[str, str]
-    """The reason, by operation or by part of the report."""
+    """For each operation or part of the report that was not measured, the reason."""
 
     def users(self, operation: str) -> list[str]:
         on = self.mitigations.on
         return [name for name in on if operation in self.mitigations.operations(name)]
 
     def shown(self) -> list[str]:
-        """A stock thunk that this kernel does not use appears alone, in no combination."""
+        """Return the operations to show.
+
+        A stock thunk that this kernel does not use is shown alone, and not combined with others.
+        """
         unused = tuple(stock for stock in STOCK_THUNKS if stock != self.mitigations.stock_thunk)
         alone = [f"{stock}return" for stock in unused]
         return [n for n in self.prices.measured if n in alone or not n.startswith(unused)]
@@ -180,7 +183,7 @@ def _attribution_table(attribution: Attribution) -> Table:
 def chart_panels(report: Report) -> list[Panel]:
     prices = {OPERATIONS[name].description: report.prices.measured[name] for name in report.shown()}
     bars = {row: Bar(price.ticks, price.interval) for row, price in prices.items()}
-    # On one scale, a system call would flatten every thunk.
+    # Branches get a panel of their own, since their bars would vanish beside a system call's.
     branches = {
         row: bar for row, bar in bars.items() if row.startswith(("return:", "indirect call:"))
     }

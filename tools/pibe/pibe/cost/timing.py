@@ -13,7 +13,7 @@ from pibe.support.errors import PibeError
 from pibe.support.paths import OVERLAY
 from pibe.support.programs import run, search_path
 
-# By probe: the ticks of one operation, or why it was not measured.
+# One round gives, for each probe, the ticks of one operation or why it was not measured.
 Round = dict[str, float | str]
 
 ROUNDS = 15
@@ -70,7 +70,7 @@ def build_timer(work: Path) -> Path:
 
 
 def parse_reading(text: str) -> float | str:
-    """The module writes its results in the same way."""
+    """Parse one result of the timer or the module: a number, or "- " and why there is none."""
     return text[2:].strip() if text.startswith("- ") else float(text)
 
 
@@ -80,7 +80,11 @@ def parse_round(output: str) -> Round:
 
 
 def time_probes(show: Callable[[str], None]) -> list[Round]:
-    """Each round is a new process, so that the intervals cover its luck with the host."""
+    """Build the timer, and return the results of its rounds.
+
+    Each round is a new process, so that the intervals cover what varies from one process to the
+    next.
+    """
     with tempfile.TemporaryDirectory(prefix="pibe-cost-") as scratch:
         show("compiling")
         timer = build_timer(Path(scratch))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""All that is known of one function, as the data that --json prints."""
+"""Gather all that is known about one function, as the data that --json prints."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -74,7 +74,7 @@ def _is_in(name: str, chain: Iterable[Place]) -> bool:
 
 
 def _callers(subject: Subject, starts: set[int]) -> set[str]:
-    """Those that ran, and those that its switch returns to."""
+    """Return the callers that ran in the profile, and those that its switch returns to."""
     link = subject.link
     recorded = {
         host
@@ -89,7 +89,10 @@ def _callers(subject: Subject, starts: set[int]) -> set[str]:
 
 
 def _depth_of(subject: Subject, call: Call) -> int | None:
-    """The line tables of a module may name a file from another directory than the record does."""
+    """Return the subject's position in the call's inline chain, or None if it is not there.
+
+    A module's line tables and its record may name a file from different directories.
+    """
     for depth, place in enumerate(call.chain):
         ours, theirs = sorted((f"/{subject.name}", f"/{place.function}"), key=len)
         if theirs.endswith(ours):

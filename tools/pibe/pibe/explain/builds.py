@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Find an optimised build, and the links in it."""
+"""Find an optimised build, and its links: vmlinux and each module are linked separately."""
 
 import os
 from pathlib import Path
@@ -25,7 +25,10 @@ class LinkFiles(NamedTuple):
 
 
 def find_links(build: Path | None) -> list[LinkFiles]:
-    """Return those that left a record, vmlinux first. `build` may also be one binary."""
+    """Return the links that left a record of decisions, vmlinux first.
+
+    `build` is a build directory or a single binary.
+    """
     build = build or _default_build()
     if not build.exists():
         raise PibeError(f"{build} does not exist; name a kernel's build directory")

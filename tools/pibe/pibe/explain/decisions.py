@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The record that scripts/pibe/plugin/Decisions.cpp writes at each optimising link."""
+"""Read the record of decisions that the LLVM plugin writes at each optimising link."""
 
 import re
 from collections import defaultdict
@@ -22,13 +22,13 @@ class Source(NamedTuple):
     """A C function, as it came to the plugin."""
 
     symbols: list[str]
-    """Its own, then its aliases."""
+    """The function's own symbol, and then its aliases."""
     name: str
     """FILE:NAME."""
     entries: float
     estimated_bytes: int
     opt_out: str
-    """The option that covers it, without CONFIG_PIBE_."""
+    """The option that keeps it from being optimised, without the prefix CONFIG_PIBE_."""
 
 
 class Place(NamedTuple):
@@ -37,7 +37,7 @@ class Place(NamedTuple):
     function: str
     line: int
     inlined: bool
-    """PIBE inlined the call on this line, and not the compiler."""
+    """Whether it was PIBE, rather than the compiler, that inlined the call on this line."""
 
 
 class Row(NamedTuple):
@@ -65,7 +65,7 @@ class Decisions:
     new_bytes: dict[str, int] = field(default_factory=dict)
     """The plugin's estimate for each function that it changed."""
     rows: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
-    """By host."""
+    """The rows, by the symbol in whose code their call is."""
 
 
 def bare(function: str) -> str:
@@ -73,7 +73,7 @@ def bare(function: str) -> str:
 
 
 def parent(function: str) -> str:
-    """Return the name of the function that a slow path was split from, and any other as it is."""
+    """Return the function that a slow path was split from. Any other name is returned as it is."""
     return SLOW_PATH_SUFFIX.sub("", function)
 
 

@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What became of each call and of its return: the record's rows, paired with the instructions."""
+"""Work out the fate of each call and its return: inlined, switched, left in a thunk, and so on.
+
+The plugin's record says what was decided, and the binary shows what was built. This module pairs
+the record's rows with the binary's instructions.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -46,9 +50,9 @@ class Return(StrEnum):
 
 class Call(NamedTuple):
     host: str
-    """The symbol in whose code it is, or was."""
+    """The symbol of the function that holds the call, or held it before it was inlined."""
     callee: str
-    """Its own symbol; empty for any other target of an indirect call."""
+    """The callee's symbol. It is empty for the remaining targets of an indirect call."""
     chain: tuple[Place, ...]
     runs: float
     way: Way
@@ -61,9 +65,10 @@ class Call(NamedTuple):
 
 class Fates:
     def __init__(self, link: Link, located: Iterable[Branch]) -> None:
-        """Look up the lines of `located`, which tell apart a function's calls to one callee.
+        """Look up the source lines of `located`, to tell apart a function's calls to one callee.
 
-        That is slow. Among the others, the hottest calls are taken to be the switched ones.
+        That is slow, so the caller chooses the branches. Among the others, the hottest calls are
+        taken to be the switched ones.
         """
         self._link = link
         self._chains = link.locate(located)
@@ -114,7 +119,10 @@ class Fates:
             return chain is not None and lines(chain) == lines(parse_chain(row.chain))
 
         def is_at_another_line(branch: Branch) -> bool:
-            """The backend may merge two calls into one, which then has line 0."""
+            """Return whether the branch is known to come from another line than the row.
+
+            The backend may merge two calls into one, which then has line 0.
+            """
             chain = self._chains.get(branch.address)
             return bool(chain and chain[-1].line) and not is_at_its_line(branch)
 
@@ -202,7 +210,10 @@ class Fates:
         return Return.MIXED if is_mixed else Return.THUNKED, thunked
 
     def returners(self, symbol: str) -> dict[str, float]:
-        """Return whose return ends a call to `symbol`, with shares: it may jump to others."""
+        """Return the functions whose return may end a call to `symbol`, each with its share.
+
+        There can be several, because `symbol` may make tail calls.
+        """
         if symbol.startswith(STATIC_CALL_PREFIX):
             return {"": 1}
         if symbol not in self._returners:

@@ -62,7 +62,7 @@ class Link:
             warn(f"{path} lacks CONFIG_PIBE_HARDEN, so it may take its thunks out at boot")
 
     def _find_function(self, symbol: str) -> Function | None:
-        """There is none for one that was inlined everywhere, or that is in another link."""
+        """Return the function, or None if it was inlined everywhere or is in another link."""
         found = self.binary.code_named(symbol) if symbol else []
         return self._space.function_at(found[0]) if found else None
 
@@ -81,7 +81,7 @@ class Link:
         return source.name if source else symbol
 
     def exemption(self, symbol: str) -> str | None:
-        """Return why a function may hold bare branches. No module's may."""
+        """Return why a function may hold bare branches, or None. Nothing in a module may."""
         return self._exempt.get(symbol)
 
     @cached_property
@@ -130,7 +130,7 @@ class Link:
         return Branch(extent.start, callee, is_tail, is_alternative, frozenset[int]().union(*arms))
 
     def locate(self, branches: Iterable[Branch]) -> dict[int, tuple[Place, ...]]:
-        """Return the source at the address of each, from the line tables."""
+        """Return the inline chain at the address of each branch, from the line tables."""
         chains = self._frames.look_up(branch.address for branch in branches)
         return {
             address: tuple(Place(f.function, f.line, Mark.INLINED in f.marks) for f in chain)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""From what a user types to the one function that is meant."""
+"""Find the one function that a name on the command line means."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ class Subject(NamedTuple):
     name: str
     """FILE:NAME, or the symbol of assembly."""
     symbols: list[str]
-    """Several for a static function in a header; none if the compiler inlined it everywhere."""
+    """Its symbols: several for a static function in a header, and none if it is always inlined."""
 
 
 def find_function(links: Sequence[LinkFiles], query: str) -> Subject:

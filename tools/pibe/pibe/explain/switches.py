@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The switches that objtool planned, from their table in vmlinux: arch/x86/pibe/switch/plan.h."""
+"""Read the switches that objtool planned from their table in vmlinux."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,7 @@ class Switches:
         self.returning_to: dict[int, set[int]] = defaultdict(set)
         """For a return address, the starts of the functions that have an arm for it."""
         self.targets: dict[int, set[int]] = defaultdict(set)
-        """For an indirect branch, its arms."""
+        """For an indirect branch, the targets that its switch has an arm for."""
 
         table = binary.between(*TABLE_BOUNDS)
         entries = ENTRY.iter_unpack(binary.read(table.start, table.stop - table.start))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The account of a function, for a terminal."""
+"""Format the account of a function as text for a terminal."""
 
 import textwrap
 from collections import defaultdict
@@ -96,7 +96,10 @@ def _table(
     *,
     hosts: bool = False,
 ) -> Iterator[str]:
-    """Copies of a call that fared alike share a row. Adds the calls in the table to `shown`."""
+    """Yield a table of calls, and add the calls that it lists to `shown`.
+
+    Copies of a call that have the same fate share a row.
+    """
     groups = defaultdict(list)
     for call in calls:
         why = ", ".join(reason["name"] for reason in call["why"])
@@ -148,7 +151,10 @@ def _offset(call: _Call) -> str:
 
 
 def _where(call: _Call) -> str:
-    """A line in a header, such as that of spin_lock(), would be the same for every caller."""
+    """Say where a call is.
+
+    A line in a header, such as that of spin_lock(), does not help: it is the same for every caller.
+    """
     if not call["source"]:
         return _offset(call)
     place = min(reversed(call["source"]), key=lambda place: place["file"].endswith(".h"))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A vmlinux or a module as a file: its code, symbols and tables, at link-time addresses."""
+"""Read a vmlinux or a module: its code, symbols and tables, at their link-time addresses."""
 
 import mmap
 import re
@@ -29,7 +29,7 @@ _SYMBOL = np.dtype(
 _RELOCATION = np.dtype([("offset", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
 _SECTION_TYPE_OFFSET, _SECTION_ADDRESS_OFFSET = 4, 16  # of sh_type and sh_addr in Elf64_Shdr
 
-# Far from any kernel address, and from each of the module's own.
+# A module's data is placed from here, which is far from its code and from any kernel address.
 _MODULE_DATA = 1 << 30
 
 # The plugin lists the functions that it inlined in a string of this name.
@@ -44,14 +44,21 @@ class Symbol(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """Where a 32-bit displacement leads: to `offset`, from a symbol of another link if named."""
+    """The target of a relocation.
+
+    It is `offset` bytes from `symbol`, which another link defines. If `symbol` is empty, `offset`
+    is an address in the module itself.
+    """
 
     symbol: str
     offset: int
 
 
 class Binary:
-    """A module's code is laid out from address 0, as the kernel lays it out in memory."""
+    """The ELF file of a kernel or of a module.
+
+    A module's code is laid out from address 0, in the order that the kernel gives it in memory.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -150,14 +157,14 @@ class Binary:
 
     @cached_property
     def text(self) -> range:
-        """From the first byte of code to the last. That of a module leaves out its init code."""
+        """The addresses from the first byte of code to the last, without a module's init code."""
         code = [e for e in self._code.values() if not self.is_module or e.start < _MODULE_DATA]
         return range(
             min((e.start for e in code), default=0), max((e.stop for e in code), default=0)
         )
 
     def read(self, address: int, size: int) -> bytes:
-        """Return fewer bytes at the end of a section, and none outside."""
+        """Return `size` bytes from `address`: fewer at the end of a section, and none outside."""
         for index, extent in self._loaded:
             if extent.start <= address < extent.stop:
                 return bytes(self._data(index)[address - extent.start :][:size])
@@ -238,7 +245,10 @@ class Binary:
 
     @cached_property
     def functions(self) -> list[Symbol]:
-        """The code that has a size, by address. Of aliases, the name that C would call."""
+        """The symbols of code that have a size, sorted by address.
+
+        Where several share an address, this has the one that C code is likeliest to call.
+        """
         best: dict[int, Symbol] = {}
         for symbol, kind, section in self._symbol_table:
             if symbol.size and section in self._code and kind != ENUM_ST_INFO_TYPE["STT_OBJECT"]:

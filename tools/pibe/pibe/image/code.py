@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The instructions of a function, with thunks and self-patching seen through."""
+"""Decode a function's instructions, and say what each means for the flow of control.
+
+A jump to the return thunk counts as a return, and a call to a retpoline as an indirect call.
+Instructions that the kernel may rewrite while it runs are marked as patched.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -62,7 +66,10 @@ class Code:
     """Decodes only the functions that are asked for, and each of them once."""
 
     def __init__(self, space: AddressSpace, *, sparse: bool = False) -> None:
-        """`sparse` is quicker, and lists only what may leave a function, so at() cannot be used."""
+        """With `sparse`, list only the instructions that may leave a function.
+
+        That is quicker, but at() cannot be used.
+        """
         self._space = space
         self._sparse = sparse
         self._alternatives = cache(patches.alternatives)
@@ -159,7 +166,10 @@ class Code:
     def _leaving(
         self, function: Function, decoder: iced_x86.Decoder
     ) -> Iterator[iced_x86.Instruction]:
-        """Also yield the start of each alternative. In a module, any jump may be relocated."""
+        """Yield the instructions that may leave the function, and the start of each alternative.
+
+        In a module that includes every jump, since any of them may be relocated.
+        """
         alternatives, bias = self._alternatives(function.binary), function.bias
         inside = range(0) if function.binary.is_module else range(function.start + 1, function.end)
         for decoded in decoder:

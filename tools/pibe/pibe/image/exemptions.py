@@ -13,7 +13,7 @@ class Exemption(NamedTuple):
     symbol: str
     reason: str
     is_pointer: bool
-    """It covers replaceable calls through the symbol, and not the code inside it."""
+    """If set, replaceable calls through the symbol are exempt, and not the code inside it."""
 
 
 @cache

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The inlined frames at an address, named as scripts/pibe/plugin/Sites.cpp names them."""
+"""Find the chain of inlined functions at an address, with llvm-symbolizer.
+
+Functions and places are named as the LLVM plugin names them, so that it can match them again.
+"""
 
 import posixpath
 import re
@@ -52,7 +55,7 @@ class Frame(NamedTuple):
 
 
 Chain = tuple[Frame, ...]
-"""Outermost first. Empty in assembly."""
+"""The frames at one address, outermost first. It is empty for assembly code."""
 
 
 class Frames:
@@ -62,7 +65,10 @@ class Frames:
         self._reader = cache(self._new_reader)
 
     def look_up(self, addresses: Iterable[int]) -> dict[int, Chain]:
-        """Ask for many addresses at once: each call starts the symbolizer anew."""
+        """Return the chain at each address.
+
+        Ask for many at once, since each call starts the symbolizer anew.
+        """
         wanted = sorted(set(addresses))
         missing = defaultdict(list)
         for address in [address for address in wanted if address not in self._chains]:
@@ -95,7 +101,7 @@ class _Reader:
             yield self._chain(answer)
 
     def _new_chain(self, answer: str) -> Chain:
-        """Neighbouring instructions share their outer frames, which are then parsed only once."""
+        """Parse one answer. Outer frames that neighbouring instructions share are parsed once."""
         innermost = _FRAME.match(answer)
         if not innermost or innermost["file"].endswith(".S"):
             return ()
@@ -121,7 +127,10 @@ class _Reader:
         return [_file(*frames[-1][1:3]) for frames in answers if frames]
 
     def _source_root(self) -> list[str]:
-        """Files of the object tree need no root: their names are relative to it."""
+        """Return the root of the source tree.
+
+        Generated files need no root, since their names are relative to the object tree already.
+        """
         landmark = self._binary.address_of(_LANDMARK)
         files = self._files([landmark]) if landmark else []
         if landmark and not files:
@@ -156,13 +165,16 @@ class _Reader:
 
 
 def _output_of(command: list[str], questions: str) -> str:
-    """The symbolizer flushes each answer, which through a pipe would wake this process too."""
+    """Run the symbolizer, with its output in a file.
+
+    It flushes each answer, which through a pipe would wake this process every time.
+    """
     with tempfile.TemporaryFile("w+", errors="replace") as answers:
         done = subprocess.run(
             command, input=questions, stdout=answers, stderr=subprocess.PIPE, text=True, check=False
         )
         if done.returncode:
-            # A crash goes on with a dump of the stack.
+            # After a crash, only the first line matters. The rest is a dump of the stack.
             cause = done.stderr.strip().partition("\n")[0] or "no message"
             raise PibeError(f"llvm-symbolizer {describe_end(done.returncode)}: {cause}")
         answers.seek(0)

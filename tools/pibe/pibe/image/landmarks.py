@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The symbols by which a window is read, from the list that the sampler and the collector use."""
+"""Read landmarks.h, which names the code that needs special care in a CPU's branch records.
+
+The kernel's sampler and the collector use the same list.
+"""
 
 from pibe.support.macro_lists import uses_of
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Where the sampled kernel had its vmlinux and its modules."""
+"""Map the run-time addresses of a sampled kernel to functions in its vmlinux and its modules."""
 
 from bisect import bisect_right, insort
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ PREAMBLES = ("__cfi_", "__pfx_")
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """An AddressSpace has one of these for each function."""
+    """A function at its run-time address. An AddressSpace makes only one object for each."""
 
     name: str
     """Its symbol."""
@@ -32,7 +32,7 @@ class Function:
 
 
 class AddressSpace:
-    """All addresses that go in or come out are run-time addresses."""
+    """A vmlinux and its modules as they were loaded. All addresses here are run-time addresses."""
 
     def __init__(self, vmlinux: Binary, offset: int = 0) -> None:
         """`offset` is how far KASLR moved the kernel."""
@@ -48,7 +48,7 @@ class AddressSpace:
         self._find_vm_exits(vmlinux, offset)
 
     def load(self, module: Binary, address: int) -> None:
-        """`address` is where the module's text starts, as in /proc/modules."""
+        """Add a module whose text starts at `address`, as /proc/modules gives it."""
         module.check_resolvable()
         insort(self._loaded, (address, module, address), key=lambda loaded: loaded[0])
         self._functions.clear()
@@ -93,8 +93,8 @@ class AddressSpace:
         return None
 
     def function_at(self, address: int) -> Function | None:
-        """A function's preamble counts as the function, though it lies before `start`."""
-        # Callers mostly ask in order.
+        """Return the function at `address`. That may be in its preamble, before `start`."""
+        # Addresses mostly come in order, so the last function often answers again.
         if self._last and self._last.start <= address < self._last.end:
             return self._last
         if address not in self._functions:

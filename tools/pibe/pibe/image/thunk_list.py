@@ -63,7 +63,7 @@ class Entry(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Stock Linux gives each thunk of an array a symbol of its own."""
+        """The entry's name. Stock Linux gives each thunk of an array a symbol of its own."""
         if self.register is not None and self.symbol.endswith("_array"):
             return self.symbol.removesuffix("array") + REGISTERS[self.register]
         return f"{self.symbol}+{self.offset:#x}" if self.offset else self.symbol

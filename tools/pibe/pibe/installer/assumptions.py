@@ -13,7 +13,10 @@ _ANNOTATION = re.compile(r"^[ \t]*(?:ANNOTATE|UNWIND_HINT)_\w+[ \t]*$", re.MULTI
 
 
 def check(assumption: Assumption, files: Mapping[str, str]) -> None:
-    """`files` has the text of the file that it names, or of each in the directory that it names."""
+    """Check that the tree meets an assumption.
+
+    `files` has the text of the file that the assumption names, or of each file in its directory.
+    """
     try:
         for name, text in files.items():
             if assumption.in_order:
@@ -31,7 +34,7 @@ def _parse(name: str, text: str) -> Code:
 
 
 def _may_have(text: str, pattern: str) -> bool:
-    """Few of a directory's files are worth reading as tokens."""
+    """Search quickly for the pattern's words, so that few files need to be split into tokens."""
     words = re.findall(r"\w+", pattern.replace(WILDCARD, " "))
     return all(word in text for word in sorted(words, key=len, reverse=True))
 

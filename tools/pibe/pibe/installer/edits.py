@@ -15,14 +15,14 @@ _MENTION = re.compile("pibe", re.IGNORECASE)
 
 
 class Edit(NamedTuple):
-    """Whole lines: `ours` stand where `stock` stood, which is mostly nothing."""
+    """A change of whole lines: `ours` replace `stock`, which is empty for a plain insertion."""
 
     stock: str
     ours: str
 
 
 def split_lines(text: str) -> list[str]:
-    """Unlike str.splitlines(), this takes no form feed for the end of a line."""
+    """Split at newlines only. str.splitlines() would also split at a form feed."""
     return re.findall(r".*\n|.+", text)
 
 
@@ -39,7 +39,7 @@ def between(before: str, after: str) -> tuple[Edit, ...]:
 
 
 def undo(where: str, text: str, edits: Sequence[Edit]) -> str:
-    """Edits may be gone already, as when an update has replaced the file."""
+    """Return `text` without the edits. They may be gone already, if an update replaced the file."""
     restored, complete = text, True
     for edit in edits:
         restored, count = _pattern(edit.ours).subn(edit.stock.replace("\\", r"\\"), restored, 1)

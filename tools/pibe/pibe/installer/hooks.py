@@ -67,7 +67,10 @@ def _is_comment(code: Code, number: int) -> bool:
 
 
 def _fault_of_place(code: Code, hook: Hook, anchor: range) -> str | None:
-    """A hook that would compile there, but not always run, must not get in unnoticed."""
+    """Return what is wrong with the hook's place, or None.
+
+    This catches a hook that would compile there, but would not always run.
+    """
     if hook.replace:
         return None
     edge = 0 if hook.before else -1

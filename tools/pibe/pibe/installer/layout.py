@@ -102,5 +102,5 @@ def kernel_version(tree: Path) -> str:
 
 
 def is_build_product(name: str, installed: Collection[str]) -> bool:
-    """A program counts if its source is PIBE's, as with the selftests."""
+    """Return whether a build made this file. That includes programs such as PIBE's selftests."""
     return f"{name}.c" in installed or any(map(PurePosixPath(name).match, _PRODUCTS))

@@ -29,7 +29,10 @@ def digest(content: bytes) -> str:
 
 @dataclass
 class Manifest:
-    """Each file has one version; while an install is under way it has several, newest first."""
+    """The files that the installer added or changed.
+
+    Each file has one version, or several while an install is under way, with the newest first.
+    """
 
     added: dict[str, list[str]] = field(default_factory=dict)  # SHA-256 digests
     patched: dict[str, list[Hooked]] = field(default_factory=dict)
@@ -86,7 +89,7 @@ def _from_edits(file_digest: str, pairs: list[list[str]]) -> Hooked:
 
 
 def _from_copies(before: str, after: str) -> Hooked:
-    """Format 1 holds the whole file, without and with the hooks."""
+    """Convert an entry of format 1, which holds the whole file without and with the hooks."""
     return Hooked(digest(after.encode("latin-1")), edits.between(before, after))
 
 

@@ -21,7 +21,10 @@ See Documentation/pibe.rst.
 
 
 def of_install(tree: Path, layer: Layer) -> bytes:
-    """The patch includes the record, so that pibe install knows the patched tree as its own."""
+    """Return the patch that installs `layer` into `tree`.
+
+    It includes the installer's record, so that "pibe install" can later upgrade the patched tree.
+    """
     if (tree / layer.record).exists():
         raise PibeError(
             f"{tree} has PIBE already, so a patch for it would not be whole; take the earlier "

@@ -154,7 +154,7 @@ def _without_hooks(path: Path, content: bytes, versions: Sequence[Hooked]) -> st
 
 
 def _plan_build_products(plan: Plan, tree: Path) -> None:
-    """Once the hooks are gone, "make clean" no longer finds these."""
+    """Plan to remove what builds made for PIBE, since "make clean" will no longer find it."""
     for directory in sorted(plan.old.directories):
         for path in sorted(_locate(tree, directory).rglob("*")):
             name = path.relative_to(tree).as_posix()

@@ -31,7 +31,7 @@ class Entry:
 
 @dataclass(frozen=True, kw_only=True)
 class Hook(Entry):
-    """With no anchor, the text goes to the end of the file."""
+    """Text that is added to a stock file. With no anchor, it goes to the end of the file."""
 
     text: str
     before: str = ""
@@ -70,7 +70,7 @@ class Table:
     hooks: list[Hook] = field(default_factory=list)
     assumptions: list[Assumption] = field(default_factory=list)
     releases: list[str] = field(default_factory=list)
-    """Those that it is known to fit."""
+    """The kernel releases that the table is known to fit."""
 
 
 class Misfit(Exception):

@@ -63,7 +63,7 @@ class Code:
     def find(self, pattern: str, scope: range | None = None) -> list[range]:
         """Return each place that has the tokens of `pattern`."""
         scope = self.whole if scope is None else scope
-        # A NUL joins the word beside it, which the dots would not.
+        # The wildcard becomes a NUL, which stays in one token with the word beside it.
         pieces = self._syntax.finditer(pattern.replace(WILDCARD, "\0"))
         wanted = [self._spellings(piece[0]) for piece in pieces if piece.lastgroup == "token"]
         return [
@@ -112,7 +112,7 @@ class Code:
         if re.fullmatch(r"SYM_\w*START\w*\(", lead):
             return self._after_next(f"SYM_..._END({self.tokens[name]})", name)
 
-        # A name, perhaps parameters or a size, and then a body.
+        # A definition is a name, perhaps with parameters or a size, and then a body.
         body = name + 1
         while self.tokens[body : body + 1] in (["("], ["["], ["="]):
             body = body + 1 if self.tokens[body] == "=" else self._after_group(body)
@@ -131,5 +131,5 @@ class Code:
         return len(self.tokens)
 
 
-# A build asks again and again whether its tree is current.
+# This is cached because a build checks again and again whether its tree is current.
 parse = lru_cache(maxsize=256)(Code)

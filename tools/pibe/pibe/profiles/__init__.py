@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The commands that merge, show, compare and convert saved profiles."""
+"""Read and write saved profiles, and the commands that merge, show, compare and convert them."""

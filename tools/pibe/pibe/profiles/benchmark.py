@@ -15,7 +15,7 @@ _DISTINCT_FILES = 20
 
 
 def _make_profile(edges: int, seed: int) -> Iterator[str]:
-    """Draw from twice as many edges, with lines as long as a real profile's: 130 bytes."""
+    """Yield a random profile, drawn from twice as many edges, with realistic lines of 130 bytes."""
 
     def function(number: int) -> str:
         return f"kernel/sched/file{number // 40}.c:function_{number}"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The kinds of file that commands write, and what the name of one says about it."""
+"""The formats that commands write, and which file names go with each."""
 
 from pathlib import PurePath
 from typing import NamedTuple
@@ -13,9 +13,9 @@ _OTHER_PACKING = (".xz", ".zst", ".zstd", ".bz2", ".lz4", ".lzma", ".lz", ".zip"
 class Format(NamedTuple):
     title: str
     suffixes: tuple[str, ...]
-    """The names that are for this format alone."""
+    """The suffixes that only this format uses."""
     reads_gzip: bool
-    """The programs that it is written for can read it in gzip."""
+    """Whether the programs that use this format can read it in gzip."""
 
 
 PROFILE = Format("PIBE's own format", (), reads_gzip=True)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Where commands get a profile: a file or standard input, either of them plain or in gzip."""
+"""Read a command's profile from a file or from standard input, plain or in gzip."""
 
 import sys
 from collections.abc import Iterable

@@ -73,7 +73,7 @@ def add_up(profile: Profile, columns: Key, kind: str | None = None) -> Counter[K
 
 
 def largest(amounts: Mapping[Key, int], limit: int) -> list[Key]:
-    """Ties go by name, so that the order of a profile's lines does not show."""
+    """Return the keys of the largest amounts. Ties go by name, so the input's order never shows."""
     ranked = ((-abs(amount), key) for key, amount in amounts.items())
     return [key for _, key in heapq.nsmallest(limit or len(amounts), ranked)]
 

@@ -107,7 +107,10 @@ def _scaled(counts: Mapping[Edge, int]) -> dict[Edge, int]:
 
 
 def format_llvm_sample(profile: Profile) -> bytes:
-    """LLVM knows functions by name alone, so static ones of the same name are added up."""
+    """Return the profile in LLVM's format.
+
+    LLVM knows functions by name alone, so static functions of the same name are added up.
+    """
     functions = defaultdict[str, _Body](_Body)
     entries = Counter[str]()
     for edge, count in _scaled(profile.counts).items():

@@ -46,7 +46,7 @@ class Merger:
         self.files = 0
 
     def add(self, content: bytes, path: str, weight: int) -> None:
-        """A profile that is refused adds nothing."""
+        """Add one file's profile. If it is refused, the sums stay as they were."""
         rows = self._parser.parse(content, path)
         headers, total = rows.headers, sum(rows.counts)
         factor = weight * (_FILE_TOTAL // total) if self._normalize == "file" else weight

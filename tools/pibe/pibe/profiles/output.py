@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Where commands put what they make: a file, a pipe or device, or standard output."""
+"""Write a command's result to a file, a pipe, a device or standard output."""
 
 import gzip
 import os
@@ -39,7 +39,7 @@ def check_writable(
 def write(
     output: str, content: bytes, remedy: str = "give -o another file", mode: int | None = None
 ) -> None:
-    """A name that ends in .gz gets gzip."""
+    """Write `content` to the output, in gzip if the name ends in .gz."""
     if output == STDOUT:
         sys.stdout.buffer.write(content)
         return
@@ -58,7 +58,7 @@ def write(
 
 
 def compress(content: bytes) -> bytes:
-    """Leave out the time, so that equal content gives equal files."""
+    """Compress with gzip, without a time stamp, so that equal content gives equal files."""
     return gzip.compress(content, compresslevel=6, mtime=0)
 
 
@@ -67,7 +67,7 @@ def _is_same_file(first: Path, second: Path) -> bool:
 
 
 def _is_stream(path: Path) -> bool:
-    """Renaming a file over a pipe or a device would destroy it."""
+    """Return whether this is a pipe or a device, which an atomic rename would destroy."""
     return path.exists() and not path.is_file()
 
 

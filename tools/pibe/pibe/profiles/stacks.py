@@ -24,7 +24,7 @@ class Stack(NamedTuple):
 
 
 def count_stacks(profile: Profile) -> list[tuple[Stack, int]]:
-    """The order does not depend on that of the profile's lines."""
+    """Return each stack with its count, in an order that does not depend on the input's."""
     chains: Counter[tuple[tuple[str, ...], str]] = Counter()
     for edge, count in profile.counts.items():
         chains[(edge.caller, *edge.inlined_frames(), edge.callee), edge.kind] += count
@@ -37,7 +37,10 @@ def count_stacks(profile: Profile) -> list[tuple[Stack, int]]:
 
 
 def _name_functions(qualified_names: set[str]) -> dict[str, Function]:
-    """Viewers join functions of one name, so those keep their file in it. The rest go short."""
+    """Give each function its bare name, unless that is ambiguous.
+
+    Viewers merge functions of the same name, so such functions keep their file in the name.
+    """
     parts = {qualified: printable(qualified).rpartition(":") for qualified in qualified_names}
     uses = Counter(name for _, _, name in parts.values())
     return {

@@ -11,7 +11,7 @@ from pibe.support.usage import Subparsers, add_examples
 from pibe_kbuild.profile import warn_if_dropped
 
 _FIGURES = {"share": ".2%", "cumulative": ".2%", "count": ","}
-# perf report's thresholds.
+# Rows are coloured at the same shares as in "perf report".
 _COLOURS = {0.05: "red", 0.005: "green", 0: "none"}
 
 

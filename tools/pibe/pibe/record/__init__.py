@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _keep(samples: bytes, destination: str) -> Path:
-    """Save them beside the profile, but not over those of an earlier recording."""
+    """Save the samples beside the profile, without replacing those of an earlier recording."""
     beside = Path(destination)
     if destination == output.STDOUT or (beside.exists() and not beside.is_file()):
         beside = Path(tempfile.gettempdir(), "pibe")

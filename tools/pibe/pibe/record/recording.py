@@ -27,11 +27,11 @@ class Recording(NamedTuple):
     description: str
     stop: Callable[[], bytes]
     is_profile: bool = False
-    """Otherwise `stop` returns samples."""
+    """Whether `stop` returns a finished profile, rather than samples."""
 
 
 def start_best(args: argparse.Namespace, cleanup: ExitStack) -> Recording:
-    """Say which source it is, and why no better one."""
+    """Start the best source that works here, and tell the user why no better one does."""
     starters = {"counters": _start_counters, "lbr": _start_sampler}
     if args.source in starters:
         starters = {args.source: starters[args.source]}
@@ -49,7 +49,7 @@ def start_best(args: argparse.Namespace, cleanup: ExitStack) -> Recording:
                 raise PibeError(f"{error}; without --source, the best one is taken") from None
             print(f"pibe: not {name}: {error}", file=sys.stderr)
     else:
-        # Whoever names a debugfs means the profilers in it.
+        # A user who gave --debugfs wants the profilers in it, so do not fall back on the collector.
         if args.debugfs != DEBUGFS and not args.source:
             raise PibeError(f"{args.debugfs} has no usable profiler; try without --debugfs")
         recording = _start_collector(args, cleanup)
@@ -79,7 +79,7 @@ def _start_sampler(args: argparse.Namespace, cleanup: ExitStack) -> Recording:
 
 
 def _start_collector(args: argparse.Namespace, cleanup: ExitStack) -> Recording:
-    """Unless told, the collector makes the choice between bpf and timer."""
+    """Start the collector. Without --source, it chooses between bpf and timer by itself."""
     _check_resolvable(args)
     options = [
         f"--{name}={value}"
@@ -97,7 +97,7 @@ def _warn_unused(args: argparse.Namespace, source: str, *options: str) -> None:
 
 
 def _check_resolvable(args: argparse.Namespace) -> None:
-    """Fail before the workload runs, rather than after."""
+    """Check that the samples can be resolved, before the workload runs rather than after."""
     if args.raw and not args.vmlinux:
         return
     instead = "or else record with --raw and no --vmlinux, and run 'pibe import' elsewhere"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Run the user's command so that no signal keeps its caller from cleaning up."""
+"""Run the command that is being profiled, and survive its signals so as to save the recording."""
 
 import os
 import shutil

@@ -19,13 +19,13 @@ class Tally(defaultdict[str, float]):
         return sum(self.values())
 
     def largest_first(self) -> list[str]:
-        """Ties go by name, so that the order of the input does not show."""
+        """Return the keys, largest first. Ties go by name, so the input's order never shows."""
         return sorted(self, key=lambda key: (-self[key], key))
 
 
 @dataclass(slots=True)
 class Thunks:
-    """The runs of the thunks in one function."""
+    """How often one function's branches went through a thunk."""
 
     returns: float = 0
     calls: float = 0
@@ -53,7 +53,7 @@ class Exempt(NamedTuple):
 class KernelFacts:
     policy: str
     counted: dict[str, int]
-    """By the plugin and objtool."""
+    """The totals that the plugin and objtool reported."""
     causes: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     """For each function, the runs of its thunks by the name of their reason."""
     reasons: dict[str, Reason] = field(default_factory=dict)
@@ -68,7 +68,7 @@ class Figures:
     exemptions: list[Exempt]
     kernel: KernelFacts | None = None
     edges: dict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
-    """From caller to callee, the runs by outcome."""
+    """For each caller and callee, how often the call ran with each outcome."""
     thunks: dict[str, Thunks] = field(default_factory=lambda: defaultdict(Thunks))
     subsystems: dict[str, Subsystem] = field(default_factory=lambda: defaultdict(Subsystem))
 

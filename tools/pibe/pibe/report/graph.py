@@ -29,13 +29,13 @@ class Box(NamedTuple):
 
 class Path(NamedTuple):
     data: str
-    """For SVG."""
+    """The path in the syntax of SVG's "d" attribute."""
     backwards: bool
 
 
 @dataclass
 class Part:
-    """Functions that edges join. Boxes and paths are relative to its corner."""
+    """A connected part of the graph. Its boxes and paths are relative to its corner."""
 
     boxes: list[Box] = field(default_factory=list)
     paths: dict[tuple[str, str], Path] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class Drawing(NamedTuple):
 
 @dataclass
 class _View:
-    """grandalf lays out from the top down, so its axes are ours exchanged."""
+    """A vertex's size for grandalf, which lays out from the top down, so the axes are swapped."""
 
     h: float
     w: float = _HEIGHT

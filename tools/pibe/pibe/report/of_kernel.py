@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What an optimised vmlinux and its link's records say."""
+"""Work out the report's figures from an optimised vmlinux and the records of its link."""
 
 import re
 from pathlib import Path
@@ -112,7 +112,7 @@ def _blame(facts: KernelFacts, function: str, runs: float, reason: reasons.Reaso
 
 
 def _add_returns_to_assembly(figures: Figures, facts: KernelFacts, link: Link) -> None:
-    """The record has no rows for the calls that enter these."""
+    """Add the returns of functions that only assembly calls, for which the record has no rows."""
     called = {link.own_symbol(row.callee) for rows in link.decisions.rows.values() for row in rows}
     switched = set[int]().union(*link.switches.returning_to.values())
     for source in link.decisions.sources:
@@ -126,7 +126,7 @@ def _add_returns_to_assembly(figures: Figures, facts: KernelFacts, link: Link) -
 
 
 def _add_sizes(figures: Figures, link: Link) -> None:
-    """No unoptimised link exists to compare with, so growth is scaled from the plugin's guesses."""
+    """Add the code sizes. With no unoptimised link at hand, growth is scaled from estimates."""
     decisions = link.decisions
     counted = 0
     now: dict[str, int] = {}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What a profile says of a kernel that thunks every branch."""
+"""Work out the report's figures from a profile, for a kernel that thunks every branch."""
 
 from pibe.image.exemptions import exemptions
 from pibe.profiles import listing

@@ -57,7 +57,7 @@ def render(figures: Figures) -> str:
 def _largest(
     items: Mapping[_Key, _Value], amount: Callable[[_Value], float]
 ) -> list[tuple[_Key, _Value]]:
-    """Ties go by name, so that the order of the input does not show."""
+    """Return the largest items. Ties go by name, so the input's order never shows."""
     return heapq.nsmallest(_LISTED, items.items(), key=lambda item: (-amount(item[1]), item[0]))
 
 

@@ -32,7 +32,7 @@ def find_blocks(
     def holding(address: int) -> int:
         return max(bisect_right(addresses, address) - 1, 0)
 
-    # Recursion is no jump.
+    # A recursive call does not count as a jump within the function.
     jumps = {
         pair: count
         for pair, count in jumps.items()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""How often the code of an inlined call was entered.
+"""Count how often the code of an inlined call was entered.
 
 That code is scattered among its caller's, so control goes in and out of it several times in one
 call, and its first instruction need not be the one at its lowest address. A run of one of its

@@ -14,7 +14,7 @@ from pibe.sampling.locate import ModuleFiles
 from pibe.sampling.samples import Pair
 
 MIN_FIT = 0.95
-"""Kprobes and live patches make a few branches that are in no file."""
+"""The share of branches that must fit the file. Kprobes and live patches add a few others."""
 
 # Documentation/arch/x86/x86_64/mm.rst. KASLR moves the kernel in steps of CONFIG_PHYSICAL_ALIGN.
 _IMAGE_AREA = range(0xFFFF_FFFF_8000_0000, 0xFFFF_FFFF_C000_0000)
@@ -72,7 +72,11 @@ def share_that_fits(code: Code, branches: Mapping[Pair, int], area: range) -> fl
 
 
 class ModuleFitter:
-    """A module starts on a page, so a direct branch shows its place in the page and its target."""
+    """Finds where modules were loaded, from the branches that they took.
+
+    A module starts on a page boundary, so a direct branch can be recognised by its offset in the
+    page and by its target.
+    """
 
     def __init__(self, space: AddressSpace, modules: Iterable[ModuleFiles]) -> None:
         self._space = space
@@ -81,7 +85,10 @@ class ModuleFitter:
 
     @cached_property
     def _branches(self) -> dict[Pair, list[tuple[ModuleFiles, int]]]:
-        """By name, since a kernel may have more modules than a process may have open files."""
+        """Index the modules' direct branches.
+
+        The index holds file names, since there may be more modules than a process may keep open.
+        """
         branches = defaultdict(list)
         for files in self._modules:
             module = files.open()

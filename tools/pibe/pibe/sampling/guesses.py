@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Compares of a pointer with a function: all that is left of a promoted call to an empty one."""
+"""Find the compares of a pointer with a function's address that PIBE's promotion leaves.
+
+If the promoted target is an empty function, its compare is the only trace of the call.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -133,7 +133,7 @@ def _module_files(directories: Iterable[Path]) -> list[Path]:
 
 
 def module_name(file: str) -> str:
-    """perf names a module by its file, or else in brackets."""
+    """Return a module's name from perf's name for it, which is a file name or is in brackets."""
     return Path(file.strip("[]")).name.partition(".ko")[0].replace("-", "_")
 
 
@@ -153,7 +153,7 @@ def _builds(paths: Iterable[Path], build_id: str | None) -> Iterator[tuple[Path,
 
 
 def _open(path: Path) -> Binary:
-    """A Binary maps its file, so the unpacked copy can go at once."""
+    """Open a file that may be compressed. Binary maps it, so the unpacked copy can go at once."""
     with compression.unpacked(path) as plain:
         binary = Binary(plain)
     binary.path = path

@@ -32,7 +32,7 @@ _MODULE = re.compile(r"\[(?!kernel\.).*\]|.*\.ko(\.\w+)?")
 
 
 def read(path: Path, name: str) -> dict[str, str]:
-    """Return them by module_name(), and the kernel's by KERNEL_FILE."""
+    """Return the modules' build IDs by module_name(), and the kernel's under KERNEL_FILE."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         try:
             return dict(
@@ -52,7 +52,10 @@ def _entry(misc: int, record: bytes) -> tuple[str, str]:
 
 
 def _records(content: mmap.mmap) -> Iterator[tuple[int, bytes]]:
-    """A file has them in a table of their own, and what was piped has them among the samples."""
+    """Yield the records that hold build IDs.
+
+    A file has them in a table of their own. Output that was piped has them among the samples.
+    """
     is_piped = _PIPE_HEADER.unpack_from(content)[0] == _PIPE_HEADER.size
     start, stop = (_PIPE_HEADER.size, len(content)) if is_piped else _table(content)
     while start + _RECORD.size <= stop:
@@ -65,7 +68,10 @@ def _records(content: mmap.mmap) -> Iterator[tuple[int, bytes]]:
 
 
 def _table(content: mmap.mmap) -> tuple[int, int]:
-    """Return its start and end. After the data comes the place of each feature in the bitmap."""
+    """Return the start and the end of the table of build IDs.
+
+    The samples are followed by the position of each feature that the header's bitmap lists.
+    """
     data_start, data_size, features = _FILE_HEADER.unpack_from(content)
     if not features & _FEATURE_BUILD_ID or not data_size:
         return 0, 0

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Samples from a perf.data file, which perf itself reads."""
+"""Read the samples of a perf.data file, by running "perf script" on it."""
 
 import re
 import subprocess
@@ -18,7 +18,7 @@ from pibe.support.programs import require
 
 MAGIC = b"PERFILE2"
 
-# perf needs no symbols to print addresses.
+# This warning is hidden, because perf needs no symbols to print addresses.
 _NO_SYMBOLS = re.compile(r"^No kallsyms or vmlinux .*\n", re.MULTILINE)
 _RELEASE = re.compile(r"^# os release : (\S+)", re.MULTILINE)
 

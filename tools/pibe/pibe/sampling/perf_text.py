@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Samples from perf's text: place the kernel and its modules, then count the windows."""
+"""Turn the text of "perf script" into samples.
+
+First find where the kernel and its modules were loaded, and then count the branch records.
+"""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -24,7 +27,7 @@ _HOW_TO_MAKE = f"{HOW_TO_RECORD}, and print with 'perf script -F brstack'"
 _HYPERVISORS = ("kvm_intel", "kvm_amd")
 # Below this share, unknown code is not worth a warning: BPF programs and trampolines run too.
 _NOTABLE_SHARE = 0.01
-# So many calls without a return are no accident.
+# This many calls without a single return cannot be chance.
 _CALLS_WITHOUT_RETURN = 10_000
 
 
@@ -75,7 +78,10 @@ def read(
 
 
 def _recorded_offset(vmlinux: Binary, kernel: brstack.Mapping | None) -> int | None:
-    """The mapping's name ends in a symbol, and its offset is that symbol's address."""
+    """Return the KASLR offset that perf recorded, if it did.
+
+    The name of the kernel's mapping ends in a symbol, and its offset is that symbol's address.
+    """
     linked = vmlinux.address_of(kernel.file.removeprefix(KERNEL_FILE)) if kernel else None
     return kernel.offset - linked if kernel and linked and kernel.offset >= linked else None
 

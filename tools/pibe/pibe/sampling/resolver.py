@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""From addresses to sites: the edges that the counters would have counted."""
+"""Turn sampled addresses into the edges of a profile, as the counters would have counted them."""
 
 import re
 from collections import Counter, defaultdict
@@ -46,7 +46,11 @@ class Resolver:
         self.code = Code(space)
 
     def profile(self, samples: Samples) -> Profile:
-        """Branches give the calls that were made, and ranges those that left no record."""
+        """Return the profile.
+
+        The branches give the calls that were made. The ranges give those that left no branch
+        record, such as inlined calls.
+        """
         blocks = self._blocks(samples)
         edges = self.edges(samples.branches)
         counted: list[tuple[Edge, float]] = [
@@ -143,7 +147,7 @@ class Resolver:
         }
 
     def _by_function(self, pairs: Counter[Pair]) -> dict[Function, dict[Pair, int]]:
-        """Leave out the pairs that are not within one."""
+        """Group the pairs by function, and leave out those whose ends are not in the same one."""
         grouped: dict[Function, dict[Pair, int]] = defaultdict(dict)
         for pair, count in pairs.items():
             function = self._space.function_at(pair[0])
@@ -154,7 +158,10 @@ class Resolver:
     def _count_patched_out(
         self, blocks: Mapping[Function, list[Block]], called: Iterable[Pair]
     ) -> Iterator[tuple[Edge, float]]:
-        """An alternative counts on any CPU, as with the counters: the next may need its call."""
+        """Count the calls in alternatives that this CPU did not make.
+
+        The counters count them too, since the next machine's CPU may need them.
+        """
         sources = {source for source, _ in called}
         sites = {}
         for function, executed in blocks.items():
@@ -183,7 +190,10 @@ class Resolver:
     def _count_guesses(
         self, blocks: Mapping[Function, list[Block]]
     ) -> Iterator[tuple[Edge, float]]:
-        """Unlike one in the source, PIBE's compare has the place of an indirect call."""
+        """Count the promoted calls that only their compares show.
+
+        PIBE's compare, unlike one in the source, has the place of an indirect call.
+        """
         guesses = [
             guess
             for function, executed in blocks.items()
@@ -206,7 +216,7 @@ class Resolver:
 
 
 def _edge(chain: Chain, callee: str, kind: str) -> Edge:
-    """The caller is the innermost function that PIBE inlined, if there is one."""
+    """Return a call's edge. Its caller is the innermost function that PIBE inlined, if any."""
     outer = [depth for depth, frame in enumerate(chain[:-1], 1) if Mark.INLINED in frame.marks]
     caller, *inlined = chain[max(outer, default=0) :]
     place = ">".join([caller.place, *(f"{frame.function}:{frame.place}" for frame in inlined)])

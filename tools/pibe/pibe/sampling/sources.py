@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""From a file of samples, of any kind, to a profile."""
+"""Recognise the format of a file of samples, and turn the file into a profile."""
 
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from pibe_kbuild.profile import Profile
 
 
 def resolve_file(path: Path, vmlinux: Path | None, directories: Sequence[Path]) -> Profile:
-    """A directory is what `perf record --threads` writes."""
+    """Return the profile of a file, or of the directory that `perf record --threads` writes."""
     if path.is_dir() and not (path / "data").is_file():
         raise PibeError(f"{path}: this is a directory; name a file of samples")
     try:

@@ -84,7 +84,10 @@ def _mostly_records(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
 
 
 def _peek(stream: IO[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """A pipe's own peek() may give a single byte."""
+    """Return the stream's start, and all of it in chunks.
+
+    A pipe's peek() may give just one byte.
+    """
     head = stream.read(HEAD_BYTES)
     return head, chain([head], iter(partial(stream.read, _CHUNK_BYTES), b""))
 

@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""From windows of branch records to branches and ranges, by the rules of linux/pibe_window.h."""
+"""Turn windows of branch records into counts of branches, and of ranges that ran straight.
+
+A window is the CPU's list of its most recent taken branches, as one sample captured it. The rules
+are those of include/linux/pibe_window.h.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -27,7 +31,7 @@ class Windows(NamedTuple):
     sources: Addresses
     targets: Addresses
     follows: Mask
-    """The record is in the same window as the one before it."""
+    """For each record, whether it is in the same window as the one before it."""
 
     def select(self, chosen: Mask) -> "Windows":
         """Return some records, each as a window of its own."""
@@ -70,16 +74,16 @@ def _of_host(space: AddressSpace, windows: Windows) -> Windows:
 
 
 def _its_thunks(space: AddressSpace, windows: Windows) -> Addresses:
-    """The ITS mitigation allocates more thunks among the modules. Each is a single jump."""
+    """Find the one-jump thunks that the ITS mitigation allocates among the modules."""
     sources, targets, follows = windows
     leaves_at_once = follows & (sources == np.roll(targets, 1))
     return np.extract(leaves_at_once & _is_in_no_file(space, sources), sources)
 
 
 def _with_lost_its_records(space: AddressSpace, windows: Windows) -> Windows:
-    """Put back the jumps of those thunks, which perf discards whenever it filters by privilege.
+    """Put back the jumps of ITS thunks, which perf discards whenever it filters by privilege.
 
-    It keeps the records of all other code. The next record then starts in the jump's target.
+    perf keeps the records of all other code. The next record then starts in the jump's target.
     """
     sources, targets, follows = windows
     if not space.vmlinux.mentions(ITS_RETURN_THUNK):
@@ -105,12 +109,18 @@ def _is_in_no_file(space: AddressSpace, addresses: Addresses) -> Mask:
 
 
 def _is_inside(space: AddressSpace, addresses: Addresses) -> Mask:
-    """perf drops the records of some interrupts, and each of those gaps ends in entry text."""
+    """Tell which addresses are in the kernel, but outside its entry text.
+
+    perf drops the records of some interrupts, and each of those gaps ends in entry text.
+    """
     return (addresses >= KERNEL_START) & ~within(addresses, [space.entry_text])
 
 
 def within(addresses: Addresses, extents: Iterable[range]) -> Mask:
-    """An address is in an extent if more of them have started than have stopped."""
+    """Tell which addresses lie in any of `extents`, which may overlap.
+
+    An address does if more extents have started before it than have stopped.
+    """
     extents = list(extents)
     starts = np.array(sorted(extent.start for extent in extents), np.uint64)
     stops = np.array(sorted(extent.stop for extent in extents), np.uint64)

@@ -29,7 +29,7 @@ class Panel:
     axis: str
     """What the bars measure, and whether that is counted, timed or modelled."""
     series: Mapping[str, Mapping[str, Bar]]
-    """By legend entry, then by row. A series may lack a row, and a lone one has no legend."""
+    """The bars, by legend entry and then by row. A lone series has no legend."""
     number_format: str = "{:.1%}"
 
     @property
@@ -38,7 +38,7 @@ class Panel:
 
 
 def check_chart_path(path: Path | None) -> None:
-    """Fail before the measurements, not after them."""
+    """Refuse a path that cannot take a chart, before the measurements rather than after them."""
     if path is None:
         return
     if not path.parent.is_dir():

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The running kernel's edge counters and LBR sampler, through debugfs."""
+"""Control the running kernel's edge counters and its LBR sampler, through debugfs."""
 
 import argparse
 import errno
@@ -62,7 +62,7 @@ class Profiler:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """One lock for both profilers, since a reset clears both."""
+        """Take the lock that both profilers share, since a reset clears both."""
         directory = os.open(self._directory, os.O_RDONLY)
         try:
             try:
@@ -81,7 +81,7 @@ class Profiler:
         self._write(self._switch, True)
 
     def stop(self) -> bytes:
-        """Return what it has counted."""
+        """Stop the profiler, and return what it has counted."""
         self._write(self._switch, False)
         return self.read(self._results)
 
@@ -131,12 +131,15 @@ class Sampler(Profiler):
     _missing = "this kernel has no sampler; boot one built with CONFIG_PIBE_PROFILE_SAMPLER=y"
 
     def probe(self) -> None:
-        """Only starting it tells whether the CPU has branch records. Do so while it is borrowed."""
+        """Start the sampler, which is the only way to learn whether the CPU has branch records.
+
+        Call this inside borrowed(), which restores the sampler's state.
+        """
         self._write(self._switch, True)
 
     @contextmanager
     def setting(self, name: str, value: int | None) -> Iterator[int]:
-        """Change it for a while, if there is a `value`. Yields the one in force."""
+        """Set a parameter inside the block, if `value` is given, and yield the value in force."""
         before = int(self.read(name))
         self._write(name, value or before)
         try:

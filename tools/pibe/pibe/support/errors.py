@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The error that users see, shared with the kernel build's half of the code."""
+"""The exception for failures that users can put right. The kernel build's code raises it too."""
 
 from pibe_kbuild.errors import PibeError
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Let Ctrl-C, SIGTERM and SIGHUP end a command at once, and through all of its clean-up."""
+"""Let Ctrl-C, SIGTERM and SIGHUP end a command at once, while still running its clean-up."""
 
 import signal
 import threading
@@ -23,7 +23,10 @@ def _interrupt(number: int, _: object) -> None:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """For the main thread. What nohup or a shell has set to be ignored stays ignored."""
+    """Turn those signals into an exception inside the block. Only the main thread may use this.
+
+    A signal that nohup or a shell has set to be ignored stays ignored.
+    """
     handlers = {
         number: signal.signal(number, _interrupt)
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
@@ -39,7 +42,7 @@ def interruptible() -> Iterator[None]:
 
 @contextmanager
 def supervised(child: Popen[str]) -> Iterator[Popen[str]]:
-    """In any thread: `child` outlives neither the block nor an interruption."""
+    """End `child` when the block ends or the command is interrupted. Any thread may use this."""
     with child:
         _children.add(child)
         try:

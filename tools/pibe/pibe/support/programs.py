@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Find and run the external programs that the demo and the benchmarks need."""
+"""Find and run external programs, with errors that say which package to install."""
 
 import os
 import shutil
@@ -28,7 +28,7 @@ def require(program: str, package: str) -> str:
 
 
 def describe_end(status: int) -> str:
-    """`status` is negative for a signal, as subprocess gives it."""
+    """Say how a program ended. `status` is negative for a signal, as subprocess gives it."""
     if status == -signal.SIGKILL:
         return "was killed, as happens when memory runs out"
     return f"died of signal {-status}" if status < 0 else f"failed with status {status}"

@@ -15,7 +15,7 @@ _Item = TypeVar("_Item")
 
 
 def _console() -> Console:
-    """FORCE_COLOR is no reason to fill a log with the frames of an animation."""
+    """Return a console that animates only on a real terminal, even if FORCE_COLOR is set."""
     terminal = None if sys.stderr.isatty() else False
     return Console(
         stderr=True, force_terminal=terminal, markup=False, highlight=False, soft_wrap=True
@@ -51,7 +51,7 @@ def spinner(title: str) -> Iterator[None]:
 
 
 class Steps:
-    """Several threads may each have a step under way."""
+    """Shows the steps of a long job. Several threads may each have a step under way."""
 
     def __init__(self) -> None:
         self._console = _console()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The look of the benchmarks' tables."""
+"""The common look of the tables that "pibe cost" and the benchmarks print."""
 
 from collections.abc import Iterable
 

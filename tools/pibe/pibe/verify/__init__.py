@@ -27,7 +27,7 @@ def _check_files(paths: list[Path], wanted: frozenset[str]) -> Iterator[Findings
     from pibe.verify.files import check_file, find_modules
 
     for path in paths:
-        # A directory without modules stays, to get its answer.
+        # A directory without modules is checked itself, so that it gets an error of its own.
         for file in find_modules(path) or [path]:
             with Findings(str(file)) as findings:
                 check_file(file, wanted, findings)
@@ -58,7 +58,7 @@ def _print(findings: Findings) -> None:
 
 def run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int:
     wanted = frozenset(DEFENCES) - set(args.without)
-    # The usual status of an error is a verdict here.
+    # Report this as wrong usage, since status 1 would mean "not protected".
     if not wanted:
         parser.error("--without leaves no defence to check; require one at least")
     if args.files and args.status_only:

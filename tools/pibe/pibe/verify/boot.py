@@ -28,7 +28,7 @@ _STORE_BYTES = 4
 _RETPOLINE_BYTES = 32
 
 _PANICS = "sets no speculation trap that boot can find"
-# Each doubles the work. Linux 6.12 has two.
+# Each further feature doubles the combinations to check. Linux 6.12 has two.
 _MAX_OTHER_FEATURES = 6
 
 
@@ -66,7 +66,7 @@ class _Boot:
         self._returns = patches.sites(image.binary, ".return_sites")
         self._returns_in_thunks = [site for site in self._returns if site in layout.thunks]
         self.trapless: set[int] = set()
-        """The retpolines so far that would make boot panic."""
+        """The retpolines found so far that have no speculation trap, and would make boot panic."""
 
     def machines(self) -> Iterator[Machine]:
         thunks = (e.name for e in self._layout.entries.values() if e.kind is EntryKind.CPU_RETURN)

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Self
 from pibe.support.errors import PibeError
 from pibe_kbuild.dispatch import describe
 
-# As the status file names them.
+# The defences have the names that the kernel's status file gives them.
 DEFENCES = RETPOLINE, RETURN_RETPOLINE, LVI = ("retpoline", "return-retpoline", "lvi")
 UNGUARDED = "it was optimised with the paper's policy, which has no guards; use the guarded one"
 
 
 class Verdict(StrEnum):
-    """From best to worst."""
+    """The possible verdicts, from best to worst."""
 
     PROTECTED = "protected"
     CANNOT_TELL = "cannot tell"
@@ -23,7 +23,7 @@ class Verdict(StrEnum):
 
     @property
     def exit_status(self) -> int:
-        """2 is for wrong usage."""
+        """The exit status for this verdict. Status 2 is left for wrong usage."""
         return {Verdict.PROTECTED: 0, Verdict.NOT_PROTECTED: 1, Verdict.CANNOT_TELL: 3}[self]
 
 
@@ -41,7 +41,10 @@ class Fault(NamedTuple):
 
 @dataclass
 class Findings:
-    """An error inside `with findings` ends the check as a doubt, and keeps the faults so far."""
+    """The faults and doubts that checking one target found.
+
+    An error inside `with findings` ends the check and becomes a doubt. The faults so far are kept.
+    """
 
     target: str
     faults: list[Fault] = field(default_factory=list)

@@ -24,7 +24,7 @@ class Image:
         self.text = Text({each.start: self._code_in(each) for each in binary.code_sections if each})
 
     def extent_of(self, name: str) -> range | None:
-        """Return the addresses of a symbol of vmlinux. A module's own namesake is not that."""
+        """Return the addresses of a symbol of vmlinux, even if a module has one of that name."""
         return self._imports.get(name) if self.binary.is_module else self.binary.extent_of(name)
 
     @cached_property

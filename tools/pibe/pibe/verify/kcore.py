@@ -26,7 +26,7 @@ _INSTEAD = "or else take the kernel's word with --status-only"
 class LiveText(Text):
     def __init__(self) -> None:
         self.addresses: dict[str, int] = {}
-        """Of the symbols of vmlinux."""
+        """The addresses of the symbols of vmlinux."""
         self._names: defaultdict[int, list[str]] = defaultdict(list)
         try:
             modules = self._read_symbols()
@@ -38,7 +38,7 @@ class LiveText(Text):
                 f"that needs root, CONFIG_PROC_KCORE and CONFIG_KALLSYMS, {_INSTEAD}"
             ) from None
         self.starts = sorted(self._names)
-        """Of all symbols."""
+        """The addresses of all symbols, in order."""
         self.module_count = len(modules)
 
     def _read_symbols(self) -> list[list[int]]:
@@ -71,7 +71,7 @@ class LiveText(Text):
         return range(self.addresses["_stext"], self.addresses["_etext"])
 
     def is_template(self, address: int) -> bool:
-        """Is it among a module's replacements?"""
+        """Is the address among a module's replacement instructions, of which only copies run?"""
         return self.names_at(address) == [_REPLACEMENTS]
 
     def read_data(self, address: int, size: int) -> bytes:
@@ -80,7 +80,7 @@ class LiveText(Text):
             return _reader(kcore)(address, address + size)
 
     def extent_of(self, name: str) -> range | None:
-        """From a symbol of vmlinux to the next one."""
+        """Return the addresses from a symbol of vmlinux to the next symbol."""
         if (start := self.addresses.get(name)) is None:
             return None
         index = bisect_right(self.starts, start)

@@ -137,7 +137,11 @@ class _Checker:
             self._refuse(home.address, f"branch to a {kind.value} in exempt code")
 
     def _is_private(self, branch: Branch, home: _Home) -> bool:
-        """pibe_private_return is a bare RET unless call depth tracking is on."""
+        """Is it a permitted jump to pibe_private_return?
+
+        That thunk is a bare RET unless call depth tracking is on, so only exempt code may use it,
+        and only in an alternative for that feature.
+        """
         return bool(
             self._layout.entry_of(branch, (Sites.PRIVATE,))
             and home.address in self._exempt
@@ -146,7 +150,10 @@ class _Checker:
         )
 
     def _check_listed(self, branch: Branch, home: _Home, table: str) -> None:
-        """An indirect branch has its defences unpatched too, but a return has none."""
+        """Check a thunked branch against the table from which boot patches it.
+
+        An indirect branch has its defences even if it is not patched, but a return has none.
+        """
         self._tally[table] += 1
         # Boot patches a replacement before it copies it.
         self._unmatched[table].discard(branch.address)

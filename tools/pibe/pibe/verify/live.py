@@ -14,7 +14,8 @@ from pibe.verify.switches import Switches
 from pibe.verify.text import Ranges
 from pibe.verify.thunks import Judge, Layout, Machine
 
-# Megabytes of padding may follow one, and kallsyms has no sizes.
+# A thunk outside the thunks' text is taken to be at most this long. kallsyms has no sizes, and
+# megabytes of padding may follow such a thunk.
 _MAX_OUTLIER_BYTES = 64
 _DEFENCES_OF = {
     Kind.RETURN: {RETURN_RETPOLINE, LVI},
@@ -42,7 +43,7 @@ def check_copy(text: LiveText, status: Mapping[str, str], wanted: frozenset[str]
 
 
 def _machine(status: Mapping[str, str], layout: Layout) -> Machine:
-    # "none", "THUNK" or "THUNK, then THUNK"
+    # The status is "none", "THUNK" or "THUNK, then THUNK".
     names = status.get("return-thunk", "").split(", then ")
     if names != ["none"] and not all(name in layout.addresses for name in names):
         raise PibeError(

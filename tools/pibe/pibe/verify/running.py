@@ -56,6 +56,6 @@ def check_running(
 
 
 def _lacks_thunk() -> bool:
-    """Anyone may read the names in kallsyms, under lockdown too."""
+    """Does kallsyms show a kernel without PIBE's thunk? Anyone may read the names."""
     names = KALLSYMS.read_bytes() if KALLSYMS.exists() else b""
     return b" _stext\n" in names and f" {PIBE_RETURN_THUNK}\n".encode() not in names

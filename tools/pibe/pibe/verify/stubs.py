@@ -21,7 +21,7 @@ from pibe.verify.operands import WORD_BYTES, addresses_stack, drops_word, number
 from pibe.verify.text import INT3, Ranges, Text
 
 _R11 = REGISTERS.index("r11")
-# What the code at a wrongly guessed target could use.
+# The registers that code at a wrongly guessed target could use, which a guard must poison.
 _AFTER_RETURN = ("rax", "rdx", "rbx", "rsp", "rbp", "r12", "r13", "r14", "r15")
 _AFTER_CALL = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 
@@ -68,7 +68,7 @@ class StubReader:
         return self._text.instruction_at(address)
 
     def _read_step(self, stub: Stub, this: Instruction) -> list[int]:
-        """Return where the search goes on."""
+        """Read one step of the stub's search, and return the addresses at which it goes on."""
         if this.code == Code.CMP_RM64_IMM32:
             return [self._read_arm(stub, this)]
         if this.is_jcc_short_or_near:
@@ -87,7 +87,7 @@ class StubReader:
         return []
 
     def _read_arm(self, stub: Stub, compare: Instruction) -> int:
-        """Return where the arm ends."""
+        """Read one arm, and return the address at which it ends."""
         is_return = compare.op0_kind != OpKind.REGISTER
         if is_return and not addresses_stack(compare):
             raise StubError("an arm compares neither a register nor the return address")
@@ -113,7 +113,7 @@ class StubReader:
         return skip.near_branch_target
 
     def _read_guard(self, stub: Stub, this: Instruction) -> Instruction:
-        """Return the instruction after it."""
+        """Read an arm's guard, and return the instruction after it."""
         poisoned: set[int | None] = set()
         if this.code == Code.MOV_RM64_IMM32 and this.op0_register == Register.R11:
             if stub.register not in (None, _R11):

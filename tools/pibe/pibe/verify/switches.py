@@ -28,7 +28,7 @@ class Switches:
         self._never_switched = _any_of(thunk_list.never_switched())
         self._register_savers = _any_of(thunk_list.register_savers())
         self.stubs: dict[int, Stub] = {}
-        """The sound ones so far, by their start."""
+        """The stubs that have been found sound so far, by their start."""
 
     def flaw_of(self, site: Branch) -> str:
         """Return what is wrong with the way from the site to its targets, or nothing."""

@@ -56,7 +56,7 @@ class Text:
         return base if address - base < len(self.regions[base]) else None
 
     def read(self, address: int, size: int) -> bytes:
-        """Return fewer bytes at the end of a region, and none outside."""
+        """Return `size` bytes from `address`: fewer at the end of a region, and none outside."""
         base = self.base_of(address)
         return b"" if base is None else self.regions[base][address - base : address - base + size]
 
@@ -69,7 +69,7 @@ class Text:
                 self.regions[base] = new[: len(old)]
 
     def instruction_at(self, address: int) -> Instruction:
-        """It is an invalid one outside the text."""
+        """Return the instruction at `address`, or an invalid one if that is outside the text."""
         return decoder(self.read(address, MAX_INSTRUCTION_BYTES), address).decode()
 
     def is_trapped(self, branch: Instruction) -> bool:

@@ -25,7 +25,10 @@ from pibe.verify.walker import Path, Walker
 
 
 class Layout:
-    """`extent_of` gives the addresses of a symbol of vmlinux, or None if there is no such."""
+    """Where a kernel's thunks, their entries and the switch stubs are.
+
+    `extent_of` gives the addresses of a symbol of vmlinux, or None if there is no such symbol.
+    """
 
     def __init__(self, extent_of: Callable[[str], range | None]) -> None:
         def between(first: str, end: str) -> range:
@@ -43,7 +46,7 @@ class Layout:
             if (extent := extent_of(entry.symbol)) is not None
         }
         self.addresses = {entry.name: address for address, entry in self.entries.items()}
-        """Of the entries, by name."""
+        """The address of each entry, by its name."""
 
     def entry_of(self, branch: Branch, allowed: Container[Sites]) -> Entry | None:
         """Return the entry that a direct branch leads to, if it may."""
@@ -71,7 +74,7 @@ class Machine(NamedTuple):
 
 
 class Judge:
-    """It is given the thunks as they are after boot."""
+    """Decides whether each thunk gives the wanted defences, from its code as it is after boot."""
 
     def __init__(
         self, thunks: Text, layout: Layout, machine: Machine, wanted: frozenset[str]
@@ -81,7 +84,7 @@ class Judge:
         self._wanted = wanted
         self._walker = Walker(thunks, layout.addresses.get(machine.cpu_thunk or ""))
         self.open_to = {Sites.LINKED, Sites.PATCHED, Sites.LEARNED}
-        """The sites that this machine has."""
+        """The kinds of site that can enter a thunk on this machine."""
         if machine.tracks_call_depth:
             self.open_to |= {Sites.CALL_DEPTH, Sites.PRIVATE}
         self._paths_from = cache(self._walk)

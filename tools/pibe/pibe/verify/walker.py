@@ -28,7 +28,7 @@ from pibe.verify.operands import (
 )
 from pibe.verify.text import Text
 
-# More than all the paths from any entry have together; ends a loop.
+# The walk gives up after this many steps, which ends a loop. No real thunk needs as many.
 _MAX_STEPS = 250
 _MINUS_ENDBR = -0xFA1E0FF3 % 2**32
 _TRAPS = (Mnemonic.INT3, Mnemonic.UD2)
@@ -41,7 +41,7 @@ class _Value(Enum):
     OPCODE = auto()
     """The four bytes at the target."""
     MISMATCH = auto()
-    """Those, less the bytes of ENDBR64."""
+    """The four bytes at the target, minus the bytes of ENDBR64."""
 
 
 class Path(NamedTuple):
@@ -83,7 +83,10 @@ class Walker:
         self._info = InstructionInfoFactory()
 
     def paths(self, address: int, entry: Entry) -> Iterator[Path]:
-        """A path that ends in a trap goes nowhere, and is left out."""
+        """Yield each path from a thunk's entry to its exit.
+
+        Paths that end in a trap are left out.
+        """
         in_register = entry.register is not None
         stack = (_Value.TARGET,) * (not in_register) + (_Value.OTHER,) * entry.is_named
         registers = {entry.register: _Value.TARGET} if in_register else {}

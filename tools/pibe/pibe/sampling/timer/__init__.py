@@ -1,8 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""From timer samples, which measure time, to an estimate of the branches that were taken.
-
-Documentation/pibe/bpf.rst describes the method.
-"""
+"""Estimate which branches were taken from timer samples, which show only where time went."""
 
 from pibe.image.code import Code, Flow
 from pibe.image.space import AddressSpace
@@ -13,7 +10,7 @@ from pibe.sampling.timer.sightings import Sightings
 from pibe.sampling.timer.targets import Targets
 from pibe.sampling.timer.unseen import NEGLIGIBLE, complete, makes_call
 
-# Makes whole numbers of fractions of a sample.
+# Counts are multiplied by this, so that fractions of a sample become whole numbers.
 _SCALE = 1000
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Which blocks run with interrupts off, so that having no samples says nothing about them."""
+"""Find the blind blocks: those that run with interrupts off, where a timer takes no samples."""
 
 from collections import defaultdict
 
@@ -11,7 +11,7 @@ from pibe.sampling.timer.sightings import Sightings
 
 
 def find_blind_blocks(program: Program, sightings: Sightings) -> dict[Function, set[Block]]:
-    """Return those of each function that was on a stack.
+    """Return the blind blocks of each function that was on a sampled stack.
 
     The last of them may be a call that switches interrupts on, and has samples under it.
     """

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""How often each block of the sampled functions ran, in samples for each instruction."""
+"""Estimate how often each block of the sampled functions ran, in samples per instruction."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -20,9 +20,9 @@ from pibe.sampling.timer.sightings import Sightings
 _NEIGHBOURS = 8
 _STALL = 8
 _NOISE = 3
-# What proves that code ran, without telling how often, counts as this many samples.
+# Evidence that code ran, but not of how often, counts as this many samples.
 _PROOF = 0.3
-# How many instructions to suppose of a function that has no sample.
+# A function that has no sample is assumed to run this many instructions.
 _UNSAMPLED_LENGTH = 10
 _DISTRUST_OF_LOOPS = 3
 
@@ -39,7 +39,7 @@ class Fit:
     graph: Graph
     readings: dict[Block, Reading]
     blind: set[Block]
-    """These run with interrupts off."""
+    """The blocks that run with interrupts off."""
     entries: float = 0
     steps: Steps = field(default_factory=dict)
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A function's control flow, and a guess at it for where a timer sees nothing."""
+"""A function's control-flow graph, and a guess at the flow where the timer sees nothing."""
 
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterator, Mapping
@@ -16,11 +16,11 @@ _CHANCE_OF_STATIC_KEY = 0.02
 
 @dataclass(eq=False)
 class Block:
-    """Only its last instruction can branch, call, or switch interrupts on or off."""
+    """A basic block. Only its last instruction can branch, call, or switch interrupts."""
 
     instructions: list[Instruction]
     successors: list["Block"] = field(default_factory=list)
-    """The one that it falls into comes first."""
+    """The blocks that can follow it. The one that it falls through to comes first."""
     leaves: bool = False
     """It can return, make a tail call, or call a function that does not come back."""
 

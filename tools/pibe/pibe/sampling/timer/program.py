@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the code alone tells: its graphs, its tail calls, and where interrupts are off."""
+"""What the code tells without samples: its graphs, its tail calls, and where interrupts are off."""
 
 import re
 from enum import Flag, auto
@@ -43,7 +43,7 @@ class Program:
         self._alternatives = cache(patches.alternatives)
 
     def callee(self, call: Instruction) -> Function | None:
-        """Return None unless the call has one fixed target, which is no trampoline."""
+        """Return the call's one fixed target, or None if it has none or that is a trampoline."""
         if not call.calls or call.target is None or self.in_thunk(call.target):
             return None
         return self.space.function_at(call.target)
@@ -60,7 +60,10 @@ class Program:
         return [i for i in self.code.instructions(function) if i.flow is Flow.TAIL_CALL]
 
     def _find_switches(self, function: Function) -> dict[int, Interrupts]:
-        """Under paravirtualisation, the instruction is the alternative to a call."""
+        """Find the instructions that switch interrupts on or off.
+
+        Under paravirtualisation, such an instruction is an alternative that replaces a call.
+        """
         binary, found = function.binary, {}
         for instruction in self.code.instructions(function):
             address = instruction.address - function.bias

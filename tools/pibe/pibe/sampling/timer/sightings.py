@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Sort the sampled stacks by the instruction and by the call that they tell of."""
+"""Count the sampled stacks by instruction, and by the calls that they pass through."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -15,11 +15,11 @@ class Call:
     """What was sampled under one call or tail call."""
 
     in_callee: Counter[Function] = field(default_factory=Counter)
-    """In the code of each target."""
+    """The samples in each target's own code."""
     under_callee: Counter[Function] = field(default_factory=Counter)
-    """In each target, or in what that called."""
+    """The samples in each target, or in anything that it called."""
     in_transit: int = 0
-    """In a thunk, or at the instruction that one leads to. These go with calls, not with time."""
+    """The samples in a thunk or just after one. They grow with the calls, not with their length."""
 
 
 class Sightings:
@@ -42,7 +42,7 @@ class Sightings:
                 self._restore_tail_calls(call)
 
     def _call_before(self, address: int) -> Instruction | None:
-        """A patched call may be shorter than the one in the file."""
+        """Return the call before `address`. Once patched, it may be shorter than the file's."""
         call = self._program.code.at(address - 1)
         return call if call and call.flow is Flow.CALL else None
 
@@ -70,7 +70,10 @@ class Sightings:
                 self.calls[call].in_callee[function] += count
 
     def _restore_tail_calls(self, call: Instruction) -> None:
-        """A function that made a tail call is on no stack, so its callee seems to be `call`'s."""
+        """Put back the tail calls under `call`.
+
+        A function that made a tail call is on no stack, so its callee seems to be that of `call`.
+        """
         seen, callee = self.calls[call], self._program.callee(call)
         jumpers = self._jumpers([callee] if callee else list(seen.under_callee))
         indirect = [

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Where each call leads."""
+"""Estimate the targets of each call, and the share of its runs that each target gets."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping

@@ -13,7 +13,7 @@ from pibe.sampling.timer.sightings import Sightings
 from pibe.sampling.timer.targets import Targets
 
 NEGLIGIBLE = 2e-3
-"""In samples for each instruction."""
+"""Fewer runs than this are ignored. The unit is samples per instruction."""
 
 # With fewer samples, a function's own say less about it than its callers and a guess do.
 _ENOUGH_SAMPLES = 8
