@@ -173,7 +173,7 @@ def apt(tmp_path, monkeypatch):
         "tool/DEBIAN/control": control,
         "tool/usr/bin/tool": "content",
         "bin/apt-get": FAKE_APT.format(python=sys.executable),
-        "bin/mirrors": "deb file:/mirror bookworm main non-free\n",
+        "bin/mirrors": "file:/mirror bookworm\n",
     }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
