@@ -17,7 +17,7 @@ from pibe.lab.building.profiles import PROFILES
 from pibe.lab.kernels import llvm_pgo, origin, source
 from pibe.lab.kernels.definitions import GENERAL_PROFILE, KERNELS
 from pibe.lab.kernels.jobs import Jobs
-from pibe.lab.kernels.kbuild import dropped_options
+from pibe.lab.kernels.kbuild import Kbuild, dropped_options
 from pibe.lab.kernels.workspace import Workspace
 from pibe.support.errors import PibeError
 from support import fake_project
@@ -90,6 +90,42 @@ def test_the_profile_counts_by_content(project):
     project.workload = "another workload"
     assert project.build("pibe") == {"training"}
     project.workspace.profile.write_text("another profile")
+    assert project.build("pibe") == {"pibe"}
+
+
+def retrain_after(project, monkeypatch, target):
+    """Have another command replace the profile as soon as make has built `target`."""
+    real_make = Kbuild.make
+
+    def make(kbuild, *arguments):
+        lines = real_make(kbuild, *arguments)
+        if target in arguments:
+            project.workspace.profile.write_text("third profile")
+        return lines
+
+    monkeypatch.setattr(Kbuild, "make", make)
+
+
+@pytest.mark.parametrize("target", ["olddefconfig", "pibe-optimize"])
+def test_a_kernel_whose_profile_changed_during_make_is_not_published(project, monkeypatch, target):
+    project.build("pibe")
+    project.workspace.profile.write_text("second profile")
+    retrain_after(project, monkeypatch, target)
+    with pytest.raises(PibeError, match=r"demo\.profile changed while pibe was being built"):
+        project.build("pibe")
+    pibe = project.workspace.kernel("pibe")
+    assert pibe.image.read_bytes() == pibe.profile.read_bytes() == b"first profile"
+
+    assert project.build("pibe") == {"pibe"}
+    assert pibe.image.read_bytes() == pibe.profile.read_bytes() == b"third profile"
+
+
+def test_a_kernel_is_published_with_the_profile_that_it_was_linked_with(project, monkeypatch):
+    project.build("profile")
+    retrain_after(project, monkeypatch, "modules")
+    project.build("pibe")
+    pibe = project.workspace.kernel("pibe")
+    assert pibe.image.read_bytes() == pibe.profile.read_bytes() == b"first profile"
     assert project.build("pibe") == {"pibe"}
 
 

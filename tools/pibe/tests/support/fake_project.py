@@ -59,9 +59,9 @@ class Project:
                 monkeypatch.setitem(PROFILES, name, fake)
         real_build = Kbuild.build
 
-        def recording_build(kbuild, fingerprint):
+        def recording_build(kbuild, inputs):
             self.done.append(kbuild._definition.name)
-            real_build(kbuild, fingerprint)
+            real_build(kbuild, inputs)
 
         monkeypatch.setattr(Kbuild, "build", recording_build)
 

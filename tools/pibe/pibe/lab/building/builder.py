@@ -12,7 +12,7 @@ from pibe.lab.building.profiles import Profiles
 from pibe.lab.kernels import llvm_pgo
 from pibe.lab.kernels.definitions import KERNELS, VARIANTS, Definition, Tree
 from pibe.lab.kernels.jobs import Jobs
-from pibe.lab.kernels.kbuild import Kbuild, compiler_version, optimizer_settings
+from pibe.lab.kernels.kbuild import Inputs, Kbuild, compiler_version, optimizer_settings
 from pibe.lab.kernels.locks import Locks
 from pibe.lab.kernels.source import Source
 from pibe.lab.kernels.workspace import Kernel, Workspace
@@ -90,26 +90,27 @@ class _Builder:
 
     def _update(self, definition: Definition) -> None:
         # A current kernel does not wait for its tree. A stale one may be built during the wait.
-        if not self._is_current(definition, self._fingerprint(definition)):
+        if not self._is_current(definition, self._inputs(definition).fingerprint):
             with self._locks.objects(definition.tree) as tree_lock:
-                fingerprint = self._fingerprint(definition)
-                if not self._is_current(definition, fingerprint):
-                    self._build(definition, fingerprint, tree_lock)
+                inputs = self._inputs(definition)
+                if not self._is_current(definition, inputs.fingerprint):
+                    self._build(definition, inputs, tree_lock)
                     return
         self._steps.note(f"{definition.name} is up to date")
 
-    def _fingerprint(self, definition: Definition) -> str:
+    def _inputs(self, definition: Definition) -> Inputs:
+        profile = self._profiles.current(definition.profile) if definition.profile else None
         inputs: tuple[object, ...] = (
             definition,
             definition.requested_config(),
             self._source.fingerprint(definition),
             compiler_version(definition.tree),
             optimizer_settings(definition),
-            self._profiles.current(definition.profile) if definition.profile else None,
+            profile,
         )
         if definition.llvm_pgo:
             inputs += (llvm_pgo.fingerprint(self._workspace.root / definition.profile),)
-        return hashlib.sha256(repr(inputs).encode()).hexdigest()
+        return Inputs(hashlib.sha256(repr(inputs).encode()).hexdigest(), profile)
 
     def _is_current(self, definition: Definition, fingerprint: str) -> bool:
         kernel = self._workspace.kernel(definition.name)
@@ -117,7 +118,7 @@ class _Builder:
         complete = all((kernel.directory / name).is_file() for name in products)
         return complete and kernel.read_record().fingerprint == fingerprint
 
-    def _build(self, definition: Definition, fingerprint: str, tree_lock: int) -> None:
+    def _build(self, definition: Definition, inputs: Inputs, tree_lock: int) -> None:
         with (
             self._source.in_use(definition) as source_lock,
             self._jobs.slot(),
@@ -130,4 +131,4 @@ class _Builder:
                 locks=(tree_lock, source_lock),
                 on_line=show,
                 on_link=self._cpus_idle.set,
-            ).build(fingerprint)
+            ).build(inputs)

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from pibe.lab.kernels import llvm_pgo
@@ -48,6 +49,15 @@ def dropped_options(requested: str, config: str) -> list[str]:
     return [f"{name}={value}" for name, value in wanted.items() if actual.get(name, "n") != value]
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """What a kernel is to be built from, as it was when the kernel was found to be stale."""
+
+    fingerprint: str
+    profile: bytes | None
+    """The content of the profile that the fingerprint covers, if the kernel is optimised."""
+
+
 class Kbuild:
     def __init__(
         self,
@@ -70,7 +80,7 @@ class Kbuild:
         self._last_link = self._objects / "last-link.log"
         self._link_start: float | None = None
 
-    def build(self, fingerprint: str) -> None:
+    def build(self, inputs: Inputs) -> None:
         self._objects.mkdir(parents=True, exist_ok=True)
         self._log.write_text("")
         self._configure()
@@ -84,7 +94,15 @@ class Kbuild:
         else:
             self.make(*self._definition.tree.targets)
         self._check_config()
-        self._publish(BuildRecord(fingerprint, self._link_seconds(), summary))
+        # Make is given the shared file and not a private copy, because its path goes into .config.
+        # If the file has changed since, we cannot know which version was linked.
+        if inputs.profile is not None and profile.read_bytes() != inputs.profile:
+            raise PibeError(
+                f"{profile} changed while {self._definition.name} was being built; "
+                "run the command again"
+            )
+        record = BuildRecord(inputs.fingerprint, self._link_seconds(), summary)
+        self._publish(record, inputs.profile)
 
     def make(self, *arguments: str) -> list[str]:
         tree = self._definition.tree
@@ -153,7 +171,7 @@ class Kbuild:
             return None
         return round((self._objects / "vmlinux.o").stat().st_mtime - self._link_start, 1)
 
-    def _publish(self, record: BuildRecord) -> None:
+    def _publish(self, record: BuildRecord, profile: bytes | None) -> None:
         final = self._workspace.kernel(self._definition.name).directory
         new = Kernel(final.with_name(f".{final.name}.new"))
         old = final.with_name(f".{final.name}.old")
@@ -173,8 +191,8 @@ class Kbuild:
         # The warnings of a link still hold if make found it up to date.
         reused = self._link_start is None and self._last_link.exists()
         new.log.write_text((self._last_link.read_text() if reused else "") + self._log.read_text())
-        if self._definition.profile:
-            shutil.copy(self._workspace.root / self._definition.profile, new.profile)
+        if profile is not None:
+            new.profile.write_bytes(profile)
         if self._definition.profile and not self._definition.llvm_pgo:
             shutil.copy(self._objects / ".vmlinux.o.pibe-plan", new.plan)
             for report in self._objects.glob(".vmlinux.o.pibe-*"):
