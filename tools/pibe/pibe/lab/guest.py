@@ -76,6 +76,11 @@ class GuestError(PibeError):
         self.output = output
 
 
+def plugin_argument(plugin: Path, *options: str) -> str:
+    """Return the argument of QEMU's -plugin, in which a comma is escaped by doubling it."""
+    return ",".join(option.replace(",", ",,") for option in (f"file={plugin}", *options))
+
+
 def boot(
     image: Path,
     script: str,

@@ -41,6 +41,22 @@ def test_first_run_builds_everything_and_second_nothing(project):
     assert [p.name for p in project.workspace.kernel("baseline").modules.iterdir()] == ["kunit.ko"]
 
 
+def test_a_kernel_has_its_own_reports_under_the_names_of_the_manual(project):
+    project.build("pibe")
+    project.build("defended", "baseline")
+    for name, reports in {
+        "pibe": {"plan", "check"},
+        "defended": {"check"},
+        "baseline": set(),
+    }.items():
+        kernel = project.workspace.kernel(name)
+        for kind in ("plan", "check"):
+            visible = kernel.directory / kind
+            assert (
+                visible.samefile(getattr(kernel, kind)) if kind in reports else not visible.exists()
+            )
+
+
 def test_paper_needs_only_the_profile(project):
     assert project.build("paper") == {"profile", "training", "paper"}
     assert "CONFIG_PIBE_POLICY_PAPER=y" in project.workspace.kernel("paper").config.read_text()

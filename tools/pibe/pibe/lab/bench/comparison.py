@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from pibe.lab.bench.counting import Measurement, count
 from pibe.lab.bench.figures import Site, SuiteFigures, compare, rank_sites
 from pibe.lab.bench.image import Image
-from pibe.lab.kernels.definitions import KERNELS
+from pibe.lab.kernels.definitions import BASELINE, KERNELS
 from pibe.lab.kernels.workspace import Kernel
 from pibe.lab.result_cache import ResultCache
 from pibe.lab.workloads.workload import learning_script
 from pibe.support.errors import PibeError
 from pibe.support.progress import Steps
 
-BASELINE = "baseline"
 DEFENDED = "defended"
 
 

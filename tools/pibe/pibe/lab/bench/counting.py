@@ -121,13 +121,12 @@ def counter(kernel: Kernel, watch: range = range(0)) -> Iterator[tuple[str, Path
         plugin, out = Path(scratch, "counter.so"), Path(scratch, "counts")
         plugin.write_bytes(counter_plugin())
         arguments = [
-            f"file={plugin}",
             f"out={out}",
             f"watch={watch.start:x}-{watch.stop:x}",
             *(f"thunks={extent.start:x}-{extent.stop:x}" for extent in image.thunks),
             *(f"switches={extent.start:x}-{extent.stop:x}" for extent in image.switches),
         ]
-        yield ",".join(argument.replace(",", ",,") for argument in arguments), out
+        yield guest.plugin_argument(plugin, *arguments), out
 
 
 def counted_inputs(kernel: Kernel) -> list[object]:

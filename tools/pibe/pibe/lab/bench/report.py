@@ -6,7 +6,8 @@ from dataclasses import asdict
 
 from rich.table import Column, Table
 
-from pibe.lab.bench.comparison import BASELINE, DEFENDED, NamedSite, Outcome
+from pibe.lab.bench.comparison import DEFENDED, NamedSite, Outcome
+from pibe.lab.kernels.definitions import BASELINE
 from pibe.support.charts import Bar, Panel
 from pibe.support.tables import new_table, number_column, show
 

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from pibe.lab.bench.lbr import accuracy
-from pibe.lab.kernels.definitions import DEMO_PROFILE
 from pibe.lab.kernels.workspace import Workspace
 from pibe.lab.workloads import timer_training
 from pibe.sampling.sources import resolve_samples
@@ -35,7 +34,7 @@ def with_stalls(lines: list[str]) -> Iterator[str]:
 
 def _compare(args: argparse.Namespace) -> int:
     workspace = Workspace.from_environment()
-    exact = read_profile(workspace.root / DEMO_PROFILE).counts
+    exact = read_profile(workspace.profile).counts
     kernel, counting = map(workspace.existing_kernel, (args.kernel, "profile"))
     lines = timer_training.sample(kernel, args.runs, host_clock=args.host_clock).splitlines()
     stacks = sum(int(line.split()[2]) for line in lines if line.startswith("# stacks"))

@@ -13,6 +13,7 @@ from pibe.lab.kernels.definitions import (
     DEMO_PROFILE,
     GENERAL_PROFILE,
     NATIVE_PROFILE,
+    SHIPPED_PROFILES,
 )
 from pibe.lab.kernels.locks import Locks
 from pibe.lab.kernels.workspace import Kernel, Workspace
@@ -53,7 +54,7 @@ PROFILES: dict[str, Recipe | Distortion | Path] = {
     "debug.profile": _counted("debug-profile"),
     APPS_PROFILE: _programs(list(PROGRAMS)),
     **{f"{name}.profile": _programs([name]) for name in CROSS_TRAINED.values()},
-    GENERAL_PROFILE: OVERLAY / "scripts/pibe/profiles" / GENERAL_PROFILE,
+    GENERAL_PROFILE: OVERLAY / SHIPPED_PROFILES / GENERAL_PROFILE,
     "sampled.profile": Recipe("defended", lbr_training.train, lbr_training.fingerprint),
     "timed.profile": Recipe("defended", timer_training.train, timer_training.fingerprint),
     "misled.profile": Distortion(DEMO_PROFILE, distortions.mislead),

@@ -8,15 +8,22 @@ from pibe_kbuild.kconfig import format_config, parse_config
 
 _CONFIGS = Path(__file__).parent.parent / "configs"
 
+BASELINE = "baseline"
 TEST_MODULE = "tools/testing/selftests/pibe/module/"
 DEMO_PROFILE = "demo.profile"
 NATIVE_PROFILE = "native.profile"
 APPS_PROFILE = "apps.profile"
+SHIPPED_PROFILES = "scripts/pibe/profiles/"
 GENERAL_PROFILE = "x86_64_defconfig.profile.gz"
 # Kernels that are trained on one real program, to be measured on the others.
 CROSS_TRAINED = {"nginx-pibe": "nginx", "dbench-pibe": "dbench"}
 BUDGETS = ("99", "99.9", "99.9999")
-DEFENCES = ("retpoline", "return", "lvi")
+# Each defence's option, by the name that the defence has in the names of kernels.
+DEFENCES = {
+    "retpoline": "CONFIG_PIBE_RETPOLINE",
+    "return": "CONFIG_PIBE_RETURN_RETPOLINE",
+    "lvi": "CONFIG_PIBE_LVI",
+}
 
 
 # A kernel's fingerprint covers its repr(), so what cannot change the kernel stays out of that.
@@ -40,7 +47,7 @@ class Tree:
     """ARCH=um with the native benchmark built in: no modules, and no "make pibe-optimize"."""
     critical: bool = field(default=False, repr=False)
     """Other trees start when this one reaches its first link, which leaves CPUs idle."""
-    baseline: str = field(default="baseline", repr=False)
+    baseline: str = field(default=BASELINE, repr=False)
     """The kernel without PIBE that this tree's are compared with."""
 
 
@@ -87,13 +94,11 @@ _DEFCONFIG = Tree(
 )
 
 _BUILD_SCRIPTS = "scripts/pibe/pibe_kbuild/"
-_GENERAL_PROFILES = "scripts/pibe/profiles/"
-_OPTIMIZER = ("scripts/pibe/plugin/", _GENERAL_PROFILES, _BUILD_SCRIPTS)
+_OPTIMIZER = ("scripts/pibe/plugin/", SHIPPED_PROFILES, _BUILD_SCRIPTS)
 _COUNTERS = ("CONFIG_PIBE_PROFILE=y", "CONFIG_PIBE_PROFILE_COUNTERS=y")
-_DEFENCES = ("CONFIG_PIBE_RETPOLINE", "CONFIG_PIBE_RETURN_RETPOLINE", "CONFIG_PIBE_LVI")
 
 # What scripts/pibe/Makefile.pibe adds. With it, a baseline shares a hardened kernel's objects.
-PIBE_CFLAGS = "-gline-tables-only -fdebug-info-for-profiling -include asm/pibe_conventions.h"
+_PIBE_CFLAGS = "-gline-tables-only -fdebug-info-for-profiling -include asm/pibe_conventions.h"
 # And what Makefile.link adds, which changes nothing but the time that the link takes.
 QUICK_LINK = "vmlinux-o-ld-args-y=-T $(srctree)/scripts/pibe/vmlinux-o.lds"
 
@@ -102,7 +107,7 @@ def _baseline(tree: Tree) -> Definition:
     return Definition(
         tree.baseline,
         tree,
-        variables=() if tree is _PLAIN else (f"KCFLAGS={PIBE_CFLAGS}", QUICK_LINK),
+        variables=() if tree is _PLAIN else (f"KCFLAGS={_PIBE_CFLAGS}", QUICK_LINK),
         unused=(*_OPTIMIZER, "arch/x86/pibe/", "kernel/pibe/", "tools/objtool/pibe/"),
     )
 
@@ -120,12 +125,12 @@ def _hardened(name: str, tree: Tree, *options: str, profile: str = "") -> Defini
 
 
 def _profiling(name: str, tree: Tree) -> Definition:
-    return replace(_hardened(name, tree, *_COUNTERS), unused=(_GENERAL_PROFILES, _BUILD_SCRIPTS))
+    return replace(_hardened(name, tree, *_COUNTERS), unused=(SHIPPED_PROFILES, _BUILD_SCRIPTS))
 
 
-def _one_defence(name: str, defence: str) -> Definition:
-    others = (f"{option}=n" for option in _DEFENCES if option != defence)
-    return _hardened(name, _THUNKS, *others, profile=DEMO_PROFILE)
+def _one_defence(defence: str) -> Definition:
+    others = (f"{option}=n" for name, option in DEFENCES.items() if name != defence)
+    return _hardened(f"{defence}-only", _THUNKS, *others, profile=DEMO_PROFILE)
 
 
 def _llvm_pgo(name: str, profile: str) -> Definition:
@@ -199,9 +204,7 @@ KERNELS = {
         _hardened("apps-paper", _THUNKS, *_PAPER, profile=APPS_PROFILE),
         _llvm_pgo("apps-llvm-pgo", APPS_PROFILE),
         *(_hardened(name, _THUNKS, profile=f"{on}.profile") for name, on in CROSS_TRAINED.items()),
-        _one_defence("retpoline-only", "CONFIG_PIBE_RETPOLINE"),
-        _one_defence("return-only", "CONFIG_PIBE_RETURN_RETPOLINE"),
-        _one_defence("lvi-only", "CONFIG_PIBE_LVI"),
+        *map(_one_defence, DEFENCES),
         _hardened("sampled", _THUNKS, profile="sampled.profile"),
         _hardened("timed", _THUNKS, profile="timed.profile"),
         _hardened("misled", _THUNKS, profile="misled.profile"),

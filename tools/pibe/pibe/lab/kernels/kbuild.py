@@ -14,7 +14,7 @@ from pathlib import Path
 from pibe.lab.kernels import llvm_pgo
 from pibe.lab.kernels.definitions import QUICK_LINK, TEST_MODULE, Definition, Tree
 from pibe.lab.kernels.jobs import Jobs
-from pibe.lab.kernels.workspace import BuildRecord, Kernel, Workspace
+from pibe.lab.kernels.workspace import REPORT_PREFIX, BuildRecord, Kernel, Workspace
 from pibe.support.errors import PibeError
 from pibe.support.programs import require, run, search_path
 from pibe_kbuild.kconfig import format_config, parse_config
@@ -193,18 +193,25 @@ class Kbuild:
         new.log.write_text((self._last_link.read_text() if reused else "") + self._log.read_text())
         if profile is not None:
             new.profile.write_bytes(profile)
-        if self._definition.profile and not self._definition.llvm_pgo:
-            shutil.copy(self._objects / ".vmlinux.o.pibe-plan", new.plan)
-            for report in self._objects.glob(".vmlinux.o.pibe-*"):
-                shutil.copy(report, new.directory)
-        if new.has("PIBE_HARDEN"):
-            shutil.copy(self._objects / ".vmlinux.o.pibe-check", new.check)
+        self._copy_reports(new)
         new.write_record(record)
 
         if final.exists():
             final.rename(old)
         new.directory.rename(final)
         shutil.rmtree(old, ignore_errors=True)
+
+    def _copy_reports(self, kernel: Kernel) -> None:
+        """Copy the reports of this link only. The other kernels of the tree have left theirs."""
+        reports = {self._objects / kernel.check.name} if kernel.has("PIBE_HARDEN") else set()
+        if self._definition.profile and not self._definition.llvm_pgo:
+            reports.update(self._objects.glob(f"{REPORT_PREFIX}*"))
+        for report in reports:
+            shutil.copy(report, kernel.directory)
+        # Kbuild's names are hidden, so the two reports that people read get a visible one too.
+        for report in (kernel.plan, kernel.check):
+            if report.exists():
+                report.with_name(report.name.removeprefix(REPORT_PREFIX)).symlink_to(report.name)
 
     def _build_external_modules(self, directory: str, destination: Path) -> None:
         """It has to be now: the next kernel reconfigures the object directory."""

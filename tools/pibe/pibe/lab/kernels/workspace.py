@@ -6,11 +6,14 @@ import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from pibe.lab.kernels.definitions import VARIANTS
+from pibe.lab.kernels.definitions import DEMO_PROFILE, VARIANTS
 from pibe.lab.result_cache import ResultCache
 from pibe.support.errors import PibeError
 from pibe.support.paths import build_root
 from pibe_kbuild.kconfig import parse_config
+
+# How scripts/pibe/Makefile.link names the reports on the link of vmlinux.o.
+REPORT_PREFIX = ".vmlinux.o.pibe-"
 
 
 @dataclass(frozen=True)
@@ -67,17 +70,17 @@ class Kernel:
     @property
     def plan(self) -> Path:
         """The plugin's report on that optimisation."""
-        return self.directory / "plan"
+        return self.directory / f"{REPORT_PREFIX}plan"
 
     @property
     def decisions(self) -> Path:
         """What became of each call, under the name by which "pibe explain" finds it."""
-        return self.directory / ".vmlinux.o.pibe-decisions"
+        return self.directory / f"{REPORT_PREFIX}decisions"
 
     @property
     def check(self) -> Path:
         """objtool's report on a hardened kernel."""
-        return self.directory / "check"
+        return self.directory / f"{REPORT_PREFIX}check"
 
     def has(self, option: str) -> bool:
         """Return whether CONFIG_`option` is on."""
@@ -121,7 +124,7 @@ class Workspace:
 
     @property
     def profile(self) -> Path:
-        return self.root / "demo.profile"
+        return self.root / DEMO_PROFILE
 
     def kernel(self, name: str) -> Kernel:
         if name in VARIANTS:

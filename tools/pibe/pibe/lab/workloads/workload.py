@@ -13,7 +13,7 @@ from pibe.support.programs import require, run
 SOURCES = Path(__file__).parent
 
 # Work that is left over from booting would be charged to the first tests.
-_IDLE_SECONDS = 30
+IDLE_SECONDS = 30
 LEARNING_SECONDS = 30
 
 
@@ -59,7 +59,7 @@ def run_workload(
     """Run `script` once the kernel has settled. The guest has `files`, or else the driver."""
     return guest.boot(
         kernel.image,
-        f"sleep {_IDLE_SECONDS}\n{script}",
+        f"sleep {IDLE_SECONDS}\n{script}",
         files=files or guest_programs(),
         cpu=cpu,
         cmdline=f"nokaslr {kernel.cmdline} {cmdline}",

@@ -5,7 +5,6 @@ import argparse
 import sys
 
 from pibe.lab.bench.lbr import accuracy, speed
-from pibe.lab.kernels.definitions import DEMO_PROFILE
 from pibe.lab.kernels.workspace import Workspace
 from pibe.lab.workloads.lbr import training
 from pibe.support import tables
@@ -18,7 +17,7 @@ _DEPTHS = (16, 32)
 
 def _accuracy(args: argparse.Namespace) -> int:
     workspace = Workspace.from_environment()
-    exact = read_profile(workspace.root / DEMO_PROFILE).counts
+    exact = read_profile(workspace.profile).counts
     counting = workspace.existing_kernel("profile")
     numbers = map(tables.number_column, ("Depth", "Windows", "Countable", "Strict"))
     table = tables.new_table("Weight shared with the counters", "Kernel", "Period in", *numbers)

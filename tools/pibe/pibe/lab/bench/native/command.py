@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from statistics import median
 
 from pibe.lab.bench import comparison
-from pibe.lab.bench.comparison import BASELINE, DEFENDED
+from pibe.lab.bench.comparison import DEFENDED
 from pibe.lab.bench.native import model, overheads, report
 from pibe.lab.bench.presentation import present
 from pibe.lab.bench.rounds import Timings, time_in_turn
 from pibe.lab.building.builder import obtain
-from pibe.lab.kernels.definitions import KERNELS, VARIANTS
+from pibe.lab.kernels.definitions import BASELINE, KERNELS, VARIANTS
 from pibe.lab.kernels.workspace import Kernel, Workspace
 from pibe.lab.result_cache import ResultCache
 from pibe.lab.workloads.user_mode import time_operations

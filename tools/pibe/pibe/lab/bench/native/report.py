@@ -7,6 +7,7 @@ from pibe.lab.bench.intervals import Interval
 from pibe.lab.bench.native.model import Prices
 from pibe.lab.bench.native.overheads import Overheads
 from pibe.lab.bench.rounds import Timings
+from pibe.lab.kernels.definitions import BASELINE
 from pibe.lab.workloads.user_mode import MIX
 from pibe.support.charts import Panel
 from pibe.support.tables import new_table, number_column, show
@@ -58,7 +59,7 @@ def _interval(overhead: Interval) -> str:
 
 
 def print_tables(results: Results) -> None:
-    kernels = {name: o for name, o in results.overheads.items() if name != "baseline"}
+    kernels = {name: o for name, o in results.overheads.items() if name != BASELINE}
     headers = ("baseline ticks", *kernels)
     tests = new_table(f"Overhead ({_METHOD})", "test", *map(number_column, headers))
     for test, ticks in results.baseline_ticks.items():
@@ -76,7 +77,7 @@ def print_tables(results: Results) -> None:
 
 
 def panels(results: Results) -> list[Panel]:
-    kernels = {_LABELS.get(n, n): o for n, o in results.overheads.items() if n != "baseline"}
+    kernels = {_LABELS.get(n, n): o for n, o in results.overheads.items() if n != BASELINE}
     series = {
         "ten loops, geometric mean": {name: o.loops.bar for name, o in kernels.items()},
         "shuffled mix, not in training": {name: o.mix.bar for name, o in kernels.items()},

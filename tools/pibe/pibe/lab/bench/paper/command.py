@@ -4,12 +4,13 @@
 import argparse
 
 from pibe.lab.bench import comparison
-from pibe.lab.bench.comparison import BASELINE, DEFENDED
+from pibe.lab.bench.comparison import DEFENDED
 from pibe.lab.bench.native import overheads
 from pibe.lab.bench.native.command import time_kernels
 from pibe.lab.bench.paper import report, sections
 from pibe.lab.bench.presentation import present
 from pibe.lab.building.builder import obtain
+from pibe.lab.kernels.definitions import BASELINE
 from pibe.lab.kernels.workspace import Workspace
 from pibe.support.progress import Steps
 

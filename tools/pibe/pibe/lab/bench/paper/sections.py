@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pibe.explain.decisions import read_decisions
-from pibe.lab.bench.comparison import BASELINE, DEFENDED, Outcome
+from pibe.lab.bench.comparison import DEFENDED, Outcome
 from pibe.lab.bench.intervals import Interval
-from pibe.lab.kernels.definitions import BUDGETS, DEFENCES
+from pibe.lab.kernels.definitions import BASELINE, BUDGETS, DEFENCES
 from pibe.lab.kernels.workspace import Kernel
 from pibe_kbuild.profile import Profile, read_profile
 

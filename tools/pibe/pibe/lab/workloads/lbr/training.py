@@ -13,8 +13,6 @@ from pibe_kbuild.profile import Profile, format_profile
 
 # Primes, so that no loop keeps step with them. Each gives 40,000 to 50,000 windows.
 PERIODS = {"branches": 1009, "instructions": 7001}
-# As before the counted run.
-_IDLE_SECONDS = 30
 
 
 def record(
@@ -24,7 +22,7 @@ def record(
     divisor: int = 1,
     cmdline: str = "",
 ) -> dict[str, windows.Records]:
-    script = f"sleep {_IDLE_SECONDS}\nsampled {workload.driver_command(suites, divisor)}"
+    script = f"sleep {workload.IDLE_SECONDS}\nsampled {workload.driver_command(suites, divisor)}"
     return windows.record(kernel, script, periods, cmdline=f"nokaslr {cmdline}").windows
 
 

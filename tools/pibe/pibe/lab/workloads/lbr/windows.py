@@ -45,7 +45,7 @@ def record(
     with tempfile.TemporaryDirectory(prefix="pibe-lbr-") as scratch:
         plugin = Path(scratch, "lbr.so")
         plugin.write_bytes(workload.compile_c("-shared", "-fPIC", SOURCES / "lbr.c"))
-        arguments = [f"file={plugin}", *(f"{e}={n}:{scratch}/{e}" for e, n in periods.items())]
+        arguments = [f"{event}={period}:{scratch}/{event}" for event, period in periods.items()]
         result = guest.boot(
             kernel.image,
             script,
@@ -58,7 +58,7 @@ def record(
             cpu=cpu,
             cmdline=cmdline,
             qemu_args=qemu_args,
-            plugin=",".join(argument.replace(",", ",,") for argument in arguments),
+            plugin=guest.plugin_argument(plugin, *arguments),
             reproducible=True,
             timeout=900,
         ).check()

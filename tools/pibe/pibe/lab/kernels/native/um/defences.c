@@ -12,17 +12,14 @@
 #include <linux/unaligned.h>
 #include <asm/nospec-branch.h>
 #include <asm/sections.h>
+#include <asm/text-patching.h>
 #include <os.h>
 
 #include "../../x86/pibe/harden/harden.h"
 #include "bench.h"
 
-#define CALL		0xe8
-#define JMP		0xe9
-#define BRANCH_SIZE	5
 #define MODRM_CALL	0xd0
 #define MODRM_JMP	0xe0
-#define NR_REGISTERS	16
 
 static char *defence __initdata;
 
@@ -36,34 +33,34 @@ __setup("pibe_defence=", choose_defence);
 /* No table lists the sites. Other bytes pass for one at one place in 2^40. */
 static void __init patch_branches(const void *target, void (*patch)(u8 *site, int reg), int reg)
 {
-	for (u8 *site = (u8 *)_stext; site + BRANCH_SIZE <= (u8 *)_etext; site++) {
-		if ((*site == CALL || *site == JMP) &&
-		    site + BRANCH_SIZE + get_unaligned((s32 *)(site + 1)) == target)
+	for (u8 *site = (u8 *)_stext; site + JMP32_INSN_SIZE <= (u8 *)_etext; site++) {
+		if ((*site == CALL_INSN_OPCODE || *site == JMP32_INSN_OPCODE) &&
+		    site + JMP32_INSN_SIZE + get_unaligned((s32 *)(site + 1)) == target)
 			patch(site, reg);
 	}
 }
 
 static void __init bare_return(u8 *site, int unused)
 {
-	memcpy(site, "\xc3\xcc\xcc\xcc\xcc", BRANCH_SIZE);
+	memcpy(site, "\xc3\xcc\xcc\xcc\xcc", JMP32_INSN_SIZE);
 }
 
 static void __init fenced_return(u8 *site, int unused)
 {
-	put_unaligned(pibe_fenced_return - (site + BRANCH_SIZE), (s32 *)(site + 1));
+	put_unaligned(pibe_fenced_return - (site + JMP32_INSN_SIZE), (s32 *)(site + 1));
 }
 
 static void __init write_indirect(u8 *site, u8 modrm, int reg)
 {
 	const u8 rex = 0x40 | reg >> 3;
-	const u8 code[BRANCH_SIZE] = { rex, 0xff, modrm | (reg & 7), 0x66, 0x90 };
+	const u8 code[JMP32_INSN_SIZE] = { rex, 0xff, modrm | (reg & 7), 0x66, 0x90 };
 
 	memcpy(site, code, sizeof(code));
 }
 
 static void __init bare_indirect(u8 *site, int reg)
 {
-	write_indirect(site, *site == CALL ? MODRM_CALL : MODRM_JMP, reg);
+	write_indirect(site, *site == CALL_INSN_OPCODE ? MODRM_CALL : MODRM_JMP, reg);
 }
 
 static void __init leave_defence(void)
@@ -80,7 +77,7 @@ static void __init leave_defence(void)
 	if (!strcmp(defence, "retpoline"))
 		return;
 
-	for (int reg = 0; reg < NR_REGISTERS; reg++) {
+	for (int reg = 0; reg < PIBE_NR_REGISTERS; reg++) {
 		/* With none, the sites stay, so that call switches can be timed alone. */
 		if (!strcmp(defence, "return"))
 			patch_branches(__x86_indirect_thunk_array[reg], bare_indirect, reg);
