@@ -35,12 +35,14 @@ lint-targets := ruff mypy imports checkpatch clang-format shellcheck manual $(ti
 
 full-targets := $(addprefix test-,packages report defences profiles sampling jumpswitch apps debug llvm19 tracing upstream defconfig)
 
-.PHONY: help setup setup-full demo bench-native test test-full lint lit differential pytest releases
+.PHONY: help setup setup-full demo bench-native bench-peers bench-paper test test-full lint lit differential pytest releases
 .PHONY: $(lint-targets) $(full-targets)
 
 help:
 	@echo 'make demo            build, profile, optimise, verify and compare a small kernel'
 	@echo 'make bench-native    time system calls on this CPU, in User-Mode Linux'
+	@echo 'make bench-peers     count and time PIBE beside LLVM PGO, the paper and JumpSwitches'
+	@echo 'make bench-paper     repeat the evaluation of the PIBE paper'
 	@echo 'make manual          the manual as HTML, by the Sphinx set-up of the kernel'
 	@echo 'make lint            style, types and the manual; builds no kernel'
 	@echo 'make test            the demo, lint, and every test that needs no other kernel'
@@ -73,6 +75,15 @@ demo: setup
 
 bench-native: setup
 	@$(bin)/pibe bench --native
+
+# LLVM's PGO has no User-Mode kernel, so it is only counted.
+bench-peers: peers := $(addprefix --kernel ,defended paper call-switches jumpswitch pibe)
+bench-peers: setup
+	@$(bin)/pibe bench $(peers) --kernel llvm-pgo
+	@$(bin)/pibe bench $(peers) --native
+
+bench-paper: setup
+	@$(bin)/pibe bench --paper
 
 # Lint and the unpacking of releases run under nice, in the time that the demo's links leave idle.
 test:

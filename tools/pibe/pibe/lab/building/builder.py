@@ -54,10 +54,7 @@ class _Builder:
         self._finished = {name: threading.Event() for name in KERNELS}
 
     def run(self, names: Collection[str]) -> None:
-        needed = set(names)
-        for definition in reversed(KERNELS.values()):
-            if definition.name in needed:
-                needed.update(self._prerequisites(definition))
+        needed = self._with_prerequisites(names)
         chains: dict[Tree, list[Definition]] = {}
         for definition in KERNELS.values():
             if definition.name in needed:
@@ -74,6 +71,14 @@ class _Builder:
                 self._locks.cancel()
                 for event in (self._cpus_idle, *self._finished.values()):
                     event.set()
+
+    def _with_prerequisites(self, names: Collection[str]) -> set[str]:
+        """Add the kernels on which the profiles of the named ones are trained."""
+        needed = set(names)
+        for definition in reversed(KERNELS.values()):
+            if definition.name in needed:
+                needed.update(self._prerequisites(definition))
+        return needed
 
     def _prerequisites(self, definition: Definition) -> list[str]:
         return self._profiles.kernels_for(definition.profile) if definition.profile else []
