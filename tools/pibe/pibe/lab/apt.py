@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A package manager of our own: the system's sources, lists, cache and hooks stay as they are."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -41,5 +42,5 @@ class Apt:
     def run(self, program: str, *arguments: str) -> str:
         """Run apt-get or apt-cache, in `work`."""
         options = ("--config-file", str(self._work / "apt.conf"))
-        command = ["env", "LC_ALL=C", require(program, "apt"), *options, *arguments]
-        return run(command, cwd=self._work)
+        command = [require(program, "apt"), *options, *arguments]
+        return run(command, cwd=self._work, env={**os.environ, "LC_ALL": "C"})

@@ -4,7 +4,7 @@
 import os
 import shutil
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from subprocess import PIPE, Popen
 
@@ -38,11 +38,12 @@ def run(
     command: Sequence[str | Path],
     *,
     cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
     stdin: str = "",
     timeout: float | None = None,
 ) -> str:
     """Return the output of `command`. If it fails, its complaint becomes the error."""
-    child = Popen(command, cwd=cwd, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True)
+    child = Popen(command, cwd=cwd, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True)
     with supervised(child):
         output, complaint = child.communicate(stdin, timeout)
     if child.returncode:
