@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A package manager of our own: the system's sources, lists, cache and hooks stay as they are."""
+"""Run apt with a private state, so that the system's sources, lists and cache do not change."""
 
 import os
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ def mirrors() -> list[tuple[str, str]]:
 
 
 class Apt:
-    """It keeps its state in `work`, and knows only `sources`, which are lines of a sources.list."""
+    """An apt that keeps its state in `work`. `sources` are the lines of its sources.list."""
 
     def __init__(self, work: Path, sources: Iterable[str]) -> None:
         self._work = work

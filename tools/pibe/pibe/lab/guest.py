@@ -23,7 +23,8 @@ _INIT = Path(__file__).with_name("guest_init.sh")
 # interrupts land on the same instructions in every run. Idle time is skipped.
 _REPRODUCIBLE = ("-icount", "shift=0,sleep=off", "-rtc", "base=2025-01-01,clock=vm", "-seed", "1")
 
-# Anchored, because healthy kernels print such lines as "RETBleed: WARNING: ...".
+# A splat is a kernel's report of a warning, bug or oops. The pattern must match at the start of a
+# line, because healthy kernels print such lines as "RETBleed: WARNING: ...".
 _SPLAT = re.compile(
     r"^(?:\[[^\]\n]*\] ?)*"
     r"(?:WARNING:|BUG:|kernel BUG at|Oops|Kernel panic|UBSAN:|CFI failure|watchdog: BUG:"
@@ -99,12 +100,14 @@ def boot(
 ) -> Result:
     """Boot the bzImage `image` and run `script` as root under `sh -e`, starting in /.
 
-    `files` maps paths in the guest to content, or to files and directories of the host. The
-    guest has busybox, the usual file systems, debugfs and a loopback interface; guest_programs
-    has more. `memory` is in MiB, and holds `files` too. `plugin` is the argument of QEMU's
-    -plugin, and `qemu_args` are further options. A `reproducible` guest has one CPU.
-    With `kvm` the guest runs on the real CPU, and can have no plugin and not be reproducible.
-    With `one_thread` its emulated CPUs take turns.
+    `files` maps paths in the guest to content, or to files and directories of the host. The guest
+    has busybox, the usual file systems, debugfs and a loopback interface. The module guest_programs
+    supplies other programs. `memory` is in MiB, and must have room for `files`. `plugin` is the
+    argument of QEMU's -plugin, and `qemu_args` are further options for QEMU.
+
+    A `reproducible` guest executes the same instructions in every run, and must have one CPU. With
+    `kvm` the guest runs on the real CPU, so it can have no plugin and is not reproducible. With
+    `one_thread` the emulated CPUs take turns in one thread of the host.
 
     Raises GuestError, with the logs so far, unless the guest reports within `timeout` seconds.
     """
@@ -113,7 +116,8 @@ def boot(
     if reproducible and cpus != 1:
         raise ValueError("a reproducible guest has one CPU")
     if not reproducible:
-        # On a busy host the timer misses the deadline of this check, and the kernel panics.
+        # At boot the kernel checks that timer interrupts arrive. On a busy host they can come too
+        # late, and the kernel would panic.
         cmdline = f"no_timer_check {cmdline}"
 
     with tempfile.TemporaryDirectory(prefix="pibe-guest-") as scratch:
@@ -164,7 +168,8 @@ def _pack_initramfs(work: Path, files: Mapping[str, Path | bytes]) -> None:
             shutil.copy(source, target)
     paths = sorted(root.rglob("*"))
     for path in paths:
-        # Even parsing another date would shift every later interrupt.
+        # The kernel parses each file's date. Another date could take another number of
+        # instructions, and so move every later interrupt of a reproducible guest.
         os.utime(path, (0, 0))
     names = "".join(f"{path.relative_to(root)}\n" for path in paths)
     cpio = [require("cpio", "cpio"), "--create", "--format=newc", "--owner=0:0", "--reproducible"]

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""This machine's programs as `files` for guest.boot(). Join the results with `|`."""
+"""Collect this machine's programs, with their libraries, for use in a guest.
+
+Each function returns a dictionary for the `files` of guest.boot(). Join several with `|`.
+"""
 
 import marshal
 import re
@@ -30,7 +33,8 @@ _UNWANTED = re.compile(
 def program(name: str, package: str) -> Files:
     """Return /bin/`name` with its libraries. Debian ships it in `package`.
 
-    The guest's shell prefers busybox's commands, so call their namesakes by path: /bin/ip.
+    The guest's shell prefers busybox's own commands. If busybox has one of the same name, call the
+    program by its path, as in /bin/ip.
     """
     path = Path(require(name, package))
     return {f"/bin/{name}": path, **libraries([path])}
@@ -39,7 +43,7 @@ def program(name: str, package: str) -> Files:
 def libraries(files: Iterable[Path], root: Path | None = None) -> Files:
     """Return the loader and the libraries that any of `files` needs, at the same paths as here.
 
-    `root` is a directory of unpacked packages, whose libraries go before this machine's.
+    `root` is a directory of unpacked packages. Its libraries are preferred to this machine's.
     """
     dynamic = [path for path in files if _needs_libraries(path)]
     private = ["env", f"LD_LIBRARY_PATH={root}/usr/{_LIB}:{root}/{_LIB}"] if root else []
@@ -71,7 +75,7 @@ def _needs_libraries(path: Path) -> bool:
 
 
 def _compile_tree(source: Path, target: Path) -> Files:
-    """Bytecode stands in for the sources, which an emulated CPU is slow to compile."""
+    """Return a tree of Python modules as bytecode, because an emulated CPU compiles slowly."""
     files: Files = {}
     for path in source.iterdir():
         if _UNWANTED.fullmatch(path.name):

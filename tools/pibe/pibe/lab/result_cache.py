@@ -35,15 +35,21 @@ def digest(inputs: object) -> str:
 
 @dataclass(frozen=True)
 class ResultCache:
-    """Threads and commands may share a directory. Deleting it loses only time."""
+    """A directory of results, each in a file that is named by a hash of its inputs.
+
+    Several threads and commands may share the directory. It is safe to delete, because a missing
+    result is produced again.
+    """
 
     directory: Path
 
     def get(self, inputs: object, produce: Callable[[], T]) -> T:
-        """Return what `produce` gave for these inputs, which must be all that decides it.
+        """Return the stored result for `inputs`, or else call `produce` and store its result.
 
-        The result is JSON data, and has been through JSON on the first call too. A second
-        caller with the same inputs waits for the first. A failure is not kept.
+        `inputs` must include everything that can change the result. The result must be JSON data.
+        It is converted to JSON and back even on the first call, so every caller sees the same
+        types. A second caller with the same inputs waits for the first. If `produce` raises,
+        nothing is stored.
         """
         self.directory.mkdir(parents=True, exist_ok=True)
         path = self.directory / f"{digest(inputs)}.json"
@@ -59,9 +65,10 @@ class ResultCache:
 
     @contextmanager
     def until_finished(self, inputs: object) -> Iterator["ResultCache"]:
-        """Yield a cache for the parts of one timed run, which only an interruption leaves behind.
+        """Yield a cache for the rounds of one timed run, and delete it when the run finishes.
 
-        Times do not repeat, so a finished run is never reused, nor is one from another boot.
+        This lets an interrupted run resume. Times differ from run to run, so a finished run is
+        never reused, and neither are rounds from before the machine was last booted.
         """
         parts = ResultCache(self.directory / f"unfinished-{digest([inputs, _BOOT_ID])}")
         yield parts

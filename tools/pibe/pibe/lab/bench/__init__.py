@@ -14,7 +14,8 @@ DEFAULT_KERNELS = ("defended", "pibe")
 DEFAULT_SUITES = ("lmbench", "held-out")
 
 
-# Each mode's module, and which of _OPTIONS it takes. Their imports are slow.
+# For each mode, this names its module and the _OPTIONS that it accepts. The modules are slow to
+# import, so only the chosen one is loaded.
 _MODES = {
     "apps": ("pibe.lab.bench.apps.command", {"kernel", "sites", "cross"}),
     "native": ("pibe.lab.bench.native.command", {"kernel"}),

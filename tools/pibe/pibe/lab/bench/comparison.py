@@ -22,6 +22,8 @@ DEFENDED = "defended"
 
 @dataclass(frozen=True)
 class NamedSite:
+    """A site, with its symbol and its place in the source."""
+
     site: Site
     symbol: str
     source: str
@@ -29,7 +31,7 @@ class NamedSite:
 
 @dataclass(frozen=True)
 class Outcome:
-    """One kernel's results. The dictionaries are by suite."""
+    """One kernel's results. The keys of `suites` and `sites` are the names of the suites."""
 
     baseline: str
     suites: dict[str, SuiteFigures]
@@ -37,16 +39,16 @@ class Outcome:
     text_bytes: int
     link_seconds: float | None
     leaks: list[str]
-    """Where a kernel that should have no bare branch executed one."""
+    """The places where it executed a bare branch, although its defences promise none."""
 
 
 def baseline_of(name: str) -> str:
-    """A kernel that was put in the build directory by hand is compared with the demo's."""
+    """Name the kernel to compare this one with. An unknown one gets the demo's baseline."""
     return KERNELS[name].tree.baseline if name in KERNELS else BASELINE
 
 
 def with_baselines(names: Sequence[str]) -> list[str]:
-    """Return each name once, after that of its baseline."""
+    """Return the names without repeats, and with each kernel's baseline added before it."""
     return list(dict.fromkeys(each for name in names for each in (baseline_of(name), name)))
 
 
@@ -58,13 +60,16 @@ def measure(
     *,
     sites: int = 0,
 ) -> dict[str, Outcome]:
-    """Their baselines are among `kernels`. `sites` is how many of the hottest places to name."""
+    """Count `suites` on each kernel, and compare it with its baseline.
+
+    `kernels` must include the baselines. `sites` is how many of the hottest places to name.
+    """
 
     def count_one(kernel: Kernel) -> Measurement:
         with steps.step(f"Counting on {kernel.name}"):
             if not kernel.has("PIBE_JUMPSWITCH"):
                 return count(kernel, suites, cache=cache)
-            # Each suite on a boot of its own, so that none has learned from another.
+            # Each suite gets its own boot, so that none gains from what another taught the kernel.
             return {
                 suite: count(kernel, [suite], prepare=learning_script([suite]), cache=cache)[suite]
                 for suite in suites
@@ -78,7 +83,7 @@ def measure(
 def compare_kernels(
     kernels: Sequence[Kernel], counted: Mapping[str, Measurement], sites: int
 ) -> dict[str, Outcome]:
-    """`counted` is by the kernel's name."""
+    """Compare each kernel with its baseline. `counted` has the counts by the kernel's name."""
     return {
         kernel.name: _outcome(
             kernel, counted[kernel.name], counted[baseline_of(kernel.name)], sites
@@ -116,6 +121,7 @@ def _name_sites(image: Image, sites: Sequence[Site]) -> list[NamedSite]:
 
 
 def check_no_leaks(outcomes: dict[str, Outcome]) -> None:
+    """Raise an error if a hardened kernel executed a branch outside every thunk."""
     for name, outcome in outcomes.items():
         if outcome.leaks:
             raise PibeError(

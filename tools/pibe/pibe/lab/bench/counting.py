@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Run suites under the QEMU plugin, and read what it counted."""
+"""Run work under the QEMU plugin in counter/, and read what it counted.
+
+The work marks the start and the end of each test with special NOPs. What the kernel executes
+between two such markers is called a window.
+"""
 
 import json
 import tempfile
@@ -23,7 +27,10 @@ _COUNTER = Path(__file__).with_name("counter")
 
 @dataclass(frozen=True)
 class Counts:
-    """What the kernel executed in all iterations of one test. Counters are by source address."""
+    """What the kernel executed in all iterations of one test.
+
+    The keys of `thunks`, `bare` and `switches` are the addresses of the branching instructions.
+    """
 
     iterations: int
     instructions: int
@@ -38,10 +45,10 @@ class Counts:
     switches: Counter[int]
     """Entries into switch stubs."""
     watched: int = 0
-    """Those of the instructions that lie in the range that was watched."""
+    """How many of the instructions lay in the range of addresses that was given as `watch`."""
 
 
-# By suite, then by test.
+# The counts of a run, by the name of the suite and then by the name of the test.
 Measurement = dict[str, dict[str, Counts]]
 
 
@@ -52,7 +59,7 @@ WITHOUT_STOCK_THUNKS = (
 
 
 def without_stock_thunks(kernel: Kernel) -> str:
-    """Return the boot options that make a baseline of a kernel that is not hardened."""
+    """Return the boot options that remove the stock thunks, unless the kernel is hardened."""
     has_them = kernel.has("MITIGATION_RETPOLINE") and not kernel.has("PIBE_HARDEN")
     return WITHOUT_STOCK_THUNKS if has_them else ""
 
@@ -85,9 +92,10 @@ def count_script(
     watch: range = range(0),
     cache: ResultCache | None = None,
 ) -> Measurement:
-    """`script` prints "SUITE TEST ITERATIONS" for each of its windows, and `prepare` nothing.
+    """Run `prepare` and then `script` in a guest that has `files`, and count what `script` marks.
 
-    A kernel that is not hardened gets no thunks.
+    `script` must print "SUITE TEST ITERATIONS" for each of its windows, and `prepare` must print
+    nothing. A kernel that is not hardened is booted with its stock thunks patched out.
     """
     cmdline = f"{without_stock_thunks(kernel)} {cmdline}".strip()
     script = f"{prepare}\n{script}"
@@ -105,7 +113,7 @@ def count_script(
         tests, windows = cache.get([counted_inputs(kernel), programs, *options], run)
     else:
         tests, windows = run()
-    # The markers of a driver that `prepare` ran come first.
+    # If `prepare` ran the driver too, its windows come first, and are dropped.
     return pair_up(tests, windows[-len(tests) :] if prepare else windows)
 
 
@@ -130,7 +138,7 @@ def counter(kernel: Kernel, watch: range = range(0)) -> Iterator[tuple[str, Path
 
 
 def counted_inputs(kernel: Kernel) -> list[object]:
-    """Return what decides any counted run on this kernel, other than its workload."""
+    """Return the parts of a cache key that all counted runs on this kernel have in common."""
     tools = {"qemu-system-x86_64": "qemu-system-x86", "busybox": "busybox-static"}
     return [
         *(kernel.image, kernel.cmdline),
@@ -154,7 +162,7 @@ def pair_up(tests: Sequence[str], windows: Sequence[str]) -> Measurement:
 
 
 def parse_window(iterations: int, window: str) -> Counts:
-    """Read one line of the plugin's."""
+    """Read the line of JSON that the plugin wrote for one window."""
     totals = json.loads(window)
     events: list[Counter[int]] = [Counter(), Counter(), Counter()]
     for address, *numbers in totals.pop("sites"):

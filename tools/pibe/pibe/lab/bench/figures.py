@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Turn counts into the figures that compare a kernel with the baseline."""
+"""Turn counts into the figures that compare a kernel with the baseline.
+
+The main one is the residual: the thunks that a kernel enters plus the bare branches that it
+executes, divided by the returns and indirect branches that the baseline executes.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,7 +15,7 @@ from pibe.lab.bench.counting import Counts
 
 @dataclass(frozen=True)
 class OperationFigures:
-    """All but the residual are per operation."""
+    """One test's figures. The residual is a fraction, and the others are counts per operation."""
 
     residual: float
     instructions: float
@@ -26,20 +30,22 @@ class SuiteFigures:
     residual: float
     """The mean of the tests' residuals."""
     instructions: float
-    """Against the baseline: the geometric mean over the tests."""
+    """The ratio of its instructions to the baseline's, as a geometric mean over the tests."""
     bare: int
-    """In the whole suite, so that a single one shows."""
+    """The bare branches of the whole suite. This is a total, so that even a single one shows."""
     unfenced: int
     tests: dict[str, OperationFigures]
 
 
 @dataclass(frozen=True)
 class Site:
+    """An instruction that entered a thunk, or that is a bare branch."""
+
     address: int
     residual: float
     """This site's part of the suite's residual."""
     switched: bool
-    """It has a switch, so its part comes from misses."""
+    """Whether it has a switch. If so, it entered the thunk only when the switch missed."""
     worst_test: str
 
 
@@ -60,6 +66,7 @@ def _compare_test(counts: Counts, baseline: Counts) -> OperationFigures:
 
 
 def compare(suite: Mapping[str, Counts], baseline: Mapping[str, Counts]) -> SuiteFigures:
+    """Return the figures of a suite, from a kernel's and the baseline's counts by test."""
     tests = {name: _compare_test(counts, baseline[name]) for name, counts in suite.items()}
     return SuiteFigures(
         residual=fmean(test.residual for test in tests.values()),

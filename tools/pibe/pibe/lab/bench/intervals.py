@@ -46,13 +46,13 @@ def geometric_mean(values: Sequence[float]) -> Interval:
 
 
 def paired_overhead(times: Sequence[float], baseline: Sequence[float]) -> Interval:
-    """Each time is set against the baseline's of the same round, so that drift cancels."""
+    """Return the overhead, comparing the times within each round so that drift cancels."""
     ratios = [time / base for time, base in zip(times, baseline, strict=True)]
     return Interval(*map(math.expm1, _LogMean.of(ratios).bounds()))
 
 
 def unpaired_overhead(times: Sequence[float], baseline: Sequence[float]) -> Interval:
-    """Welch's interval, for times that were not taken in turn."""
+    """Return the overhead with Welch's interval, for times that were not taken in turn."""
     both = ours, base = _LogMean.of(times), _LogMean.of(baseline)
     total = ours.variance + base.variance
     freedom = total**2 / sum(m.variance**2 / m.freedom for m in both) if total else 1

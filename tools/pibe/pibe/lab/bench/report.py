@@ -15,7 +15,11 @@ METHOD = "counted under QEMU's emulator, not timed"
 
 
 def _text_reference(baseline: str) -> str:
-    """Name the unoptimised kernel that is compiled with thunks. The demo's baseline is not."""
+    """Name the kernel with which text sizes are compared.
+
+    That must be an unoptimised kernel that is compiled with thunks. The demo's baseline is compiled
+    without them, so "defended" takes its place.
+    """
     return DEFENDED if baseline == BASELINE else baseline
 
 

@@ -11,7 +11,7 @@ from pibe.support.progress import Steps
 
 Subject = TypeVar("Subject")
 
-# The time of one operation, by test.
+# This maps the name of each test to the time of one of its operations.
 Timings = dict[str, float]
 
 
@@ -22,9 +22,9 @@ def time_in_turn(
     steps: Steps,
     finished: ResultCache,
 ) -> dict[str, list[Timings]]:
-    """Each round times every subject once, in an order of its own.
+    """Time every subject once in each round, in an order that is shuffled for that round.
 
-    Only whole rounds are kept in `finished`, as a subject is set against another of its round.
+    `finished` stores only whole rounds, because each time is compared with others of its round.
     """
     with steps.step("Timing") as show:
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""python -m pibe.bench.timer_accuracy: the figures of Documentation/pibe/bpf.rst."""
+"""python -m pibe.bench.timer_accuracy: compare a profile from timer samples with an exact one."""
 
 import argparse
 import random
@@ -15,12 +15,15 @@ from pibe.support.usage import Subparsers
 from pibe_kbuild.dispatch import dispatch
 from pibe_kbuild.profile import read_profile
 
-# One instruction in a hundred takes over 30 times as long as the median.
+# With this spread, one instruction in a hundred takes over 30 times as long as the median.
 _SIGMA = 1.5
 
 
 def with_stalls(lines: list[str]) -> Iterator[str]:
-    """Give each instruction a log-normal cost of its own. The mean stays 1."""
+    """Rescale samples as if instructions took unequal times, as they do on a real CPU.
+
+    Each instruction gets a random cost from a log-normal distribution whose mean is 1.
+    """
     generator = random.Random(1)
     costs = defaultdict[str, float](lambda: generator.lognormvariate(-(_SIGMA**2) / 2, _SIGMA))
     for line in lines:

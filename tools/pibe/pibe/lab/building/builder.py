@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Decide which kernels are missing or stale, and build them, each object tree in a thread."""
+"""Decide which kernels are missing or stale, and build them.
+
+A kernel is stale when its fingerprint, a hash of all its inputs, differs from the one stored with
+it. Each object tree has a thread, which builds that tree's kernels one after another.
+"""
 
 import hashlib
 import os
@@ -36,7 +40,7 @@ def build(
 def obtain(
     names: Sequence[str], workspace: Workspace, steps: Steps, *, as_they_are: bool
 ) -> dict[str, Kernel]:
-    """Return the named kernels, which are built first unless they are wanted `as_they_are`."""
+    """Return the named kernels. They are brought up to date first, unless `as_they_are` is set."""
     if not as_they_are:
         build(names, workspace, steps)
     return {name: workspace.existing_kernel(name) for name in names}
@@ -84,6 +88,7 @@ class _Builder:
         return self._profiles.kernels_for(definition.profile) if definition.profile else []
 
     def _chain(self, tree: Tree, definitions: list[Definition]) -> None:
+        """Bring the kernels of one tree up to date, each after those that train its profile."""
         if not tree.critical:
             self._cpus_idle.wait()
         for definition in definitions:
@@ -94,7 +99,8 @@ class _Builder:
         self._cpus_idle.set()
 
     def _update(self, definition: Definition) -> None:
-        # A current kernel does not wait for its tree. A stale one may be built during the wait.
+        # Check before taking the lock, so that a current kernel does not wait for its tree. Check
+        # again afterwards, because another command may have built the kernel in the meantime.
         if not self._is_current(definition, self._inputs(definition).fingerprint):
             with self._locks.objects(definition.tree) as tree_lock:
                 inputs = self._inputs(definition)

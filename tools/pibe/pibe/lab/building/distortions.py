@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Profiles that must not change what a kernel does, made from a true one with a fixed seed."""
+"""Distort a true profile, to test that a kernel's behaviour does not depend on its profile.
+
+The seed is fixed, so the same profile always gives the same distorted one.
+"""
 
 import random
 from dataclasses import replace

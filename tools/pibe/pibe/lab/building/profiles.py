@@ -28,14 +28,18 @@ from pibe_kbuild.atomic import write_atomically, write_if_changed
 
 @dataclass(frozen=True)
 class Recipe:
+    """How to make a profile: `train` is called with the kernel of that name, and returns it."""
+
     kernel: str
     train: Callable[[Kernel], bytes]
     workload: Callable[[], str]
-    """Returns a hash of all that decides the profile, other than the kernel."""
+    """This returns a hash of everything that can change the profile, other than the kernel."""
 
 
 @dataclass(frozen=True)
 class Distortion:
+    """A profile that is made by passing another one through `distort`."""
+
     original: str
     distort: Callable[[bytes], bytes]
 
@@ -48,7 +52,8 @@ def _programs(names: Sequence[str]) -> Recipe:
     return Recipe("profile", partial(apps_training.train, names), apps_training.fingerprint)
 
 
-# By their paths in the build directory. A Path is a file that ships with PIBE.
+# The keys are the profiles' paths in the build directory. A value that is a Path names a profile
+# that ships with PIBE, and needs no training.
 PROFILES: dict[str, Recipe | Distortion | Path] = {
     DEMO_PROFILE: _counted("profile"),
     "debug.profile": _counted("debug-profile"),
@@ -58,16 +63,17 @@ PROFILES: dict[str, Recipe | Distortion | Path] = {
     "sampled.profile": Recipe("defended", lbr_training.train, lbr_training.fingerprint),
     "timed.profile": Recipe("defended", timer_training.train, timer_training.fingerprint),
     "misled.profile": Distortion(DEMO_PROFILE, distortions.mislead),
-    # A kernel holds the name of its profile, but not the directory.
+    # A kernel embeds its profile's file name, but not the directory. With the same file name,
+    # "reordered" can be compared with "pibe" byte for byte.
     f"reordered/{DEMO_PROFILE}": Distortion(DEMO_PROFILE, distortions.reorder),
-    # The workload is part of this kernel.
+    # This workload is compiled into the kernel, whose fingerprint therefore covers it.
     NATIVE_PROFILE: Recipe("um-profile", user_mode.train, lambda: ""),
 }
 
 
 class Profiles:
     def __init__(self, workspace: Workspace, locks: Locks, steps: Steps, *, keep: bool) -> None:
-        """With `keep`, a trained profile that exists is never stale."""
+        """With `keep`, a profile that exists is used as it is, and never trained again."""
         self._workspace = workspace
         self._locks = locks
         self._steps = steps

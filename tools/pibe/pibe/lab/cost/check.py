@@ -28,7 +28,7 @@ _KERNELS = {"defended": "defended", "pibe": "pibe", "pibe_at_best": "pibe"}
 
 @dataclass(frozen=True)
 class Timed:
-    """All the work in the profile."""
+    """The baseline's time for all the work in the profile, and each kernel's overhead on it."""
 
     baseline_ticks: float
     overheads: dict[str, float]
@@ -50,7 +50,10 @@ def _training_length() -> int:
 
 
 def read_timed(path: Path) -> dict[str, Timed]:
-    """Training runs each loop equally often, and the mix has the same operations shuffled."""
+    """Read the times of the native benchmark, and scale them to the work in its profile.
+
+    Training runs each loop equally often, and the mix has the same operations in a shuffled order.
+    """
     with path.open("rb") as file:
         content = read_stream(file)
     check_size(content, str(path), "name what 'pibe bench --native --json' printed")

@@ -25,13 +25,17 @@ _COPY_STATES = f"for file in {SYSFS}/*; do cat $file >/out/${{file##*/}}; done"
 
 
 def emulated_twin() -> str:
-    """Linux finds most bugs by these three. The emulator has no speculation controls."""
+    """Return a QEMU CPU with this machine's vendor, family and model.
+
+    Linux decides mostly from those three which bugs a CPU has. The emulated CPU has none of the
+    real one's speculation controls.
+    """
     fields = cpu_fields()
     return f"max,vendor={fields['vendor_id']},family={fields['cpu family']},model={fields['model']}"
 
 
 def _cmdline(kernel: Kernel, options: str) -> str:
-    """PIBE would keep the thunks that an option is meant to take out."""
+    """Add pibe=off for a hardened kernel, or PIBE would keep thunks that `options` turn off."""
     return " ".join([*(["pibe=off"] if kernel.has("PIBE_HARDEN") else []), *options.split()])
 
 

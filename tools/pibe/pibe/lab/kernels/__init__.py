@@ -1,2 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The kernels of the demo, the benchmarks and the tests, and how they are built."""
+"""What the laboratory's kernels are made of, where they are kept, and how to run Kbuild.
+
+The package pibe.lab.building decides which kernels to build, and trains their profiles.
+"""

@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What each kernel is made of."""
+"""What each kernel is made of: its object tree, its options and its profile.
+
+KERNELS lists them all. A new kernel needs a make target that builds it, and a test checks that. It
+should use an existing tree if it can, since it then costs a link and not a whole compilation.
+"""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,7 +19,7 @@ NATIVE_PROFILE = "native.profile"
 APPS_PROFILE = "apps.profile"
 SHIPPED_PROFILES = "scripts/pibe/profiles/"
 GENERAL_PROFILE = "x86_64_defconfig.profile.gz"
-# Kernels that are trained on one real program, to be measured on the others.
+# Each of these kernels is trained on one real program, and measured on the others.
 CROSS_TRAINED = {"nginx-pibe": "nginx", "dbench-pibe": "dbench"}
 BUDGETS = ("99", "99.9", "99.9999")
 # Each defence's option, by the name that the defence has in the names of kernels.
@@ -26,16 +30,21 @@ DEFENCES = {
 }
 
 
-# A kernel's fingerprint covers its repr(), so what cannot change the kernel stays out of that.
+# A kernel's fingerprint includes the repr() of its Definition and its Tree. A field has repr=False
+# if it cannot change the kernel, or if the fingerprint covers it in another way.
 @dataclass(frozen=True)
 class Tree:
-    """An object directory. The kernels that share one differ by little more than a link."""
+    """An object directory, and the settings that are common to the kernels built in it.
+
+    Those kernels are compiled with the same flags, so going from one to another takes little more
+    than a link.
+    """
 
     name: str
     fragments: tuple[str, ...] = field(repr=False)
-    """Files in configs/."""
+    """The names of its configuration fragments, which are files in configs/."""
     defconfig: str = ""
-    """The file in the source tree that the fragments add to. Without one, it is allnoconfig."""
+    """The defconfig to which the fragments are added. If empty, they are added to allnoconfig."""
     llvm_suffix: str = ""
     gcc: bool = field(default=False, repr=False)
     variables: tuple[str, ...] = ()
@@ -44,29 +53,31 @@ class Tree:
     external_modules: tuple[str, ...] = ()
     """Directories of the source tree that every kernel builds as out-of-tree modules."""
     user_mode: bool = False
-    """ARCH=um with the native benchmark built in: no modules, and no "make pibe-optimize"."""
+    """Whether it is ARCH=um, which has no modules and is not built by "make pibe-optimize"."""
     critical: bool = field(default=False, repr=False)
-    """Other trees start when this one reaches its first link, which leaves CPUs idle."""
+    """Whether it starts first. The others wait for its first link, which leaves CPUs idle."""
     baseline: str = field(default=BASELINE, repr=False)
-    """The kernel without PIBE that this tree's are compared with."""
+    """The name of the kernel without PIBE, with which this tree's kernels are compared."""
 
 
 @dataclass(frozen=True)
 class Definition:
+    """One kernel. Its `options` are lines of .config, and its `variables` are passed to make."""
+
     name: str
     tree: Tree
     options: tuple[str, ...] = field(default=(), repr=False)
     profile: str = ""
-    """What it is optimised with: a key of profiles.PROFILES."""
+    """The profile that it is optimised with, if any, as a key of building.profiles.PROFILES."""
     variables: tuple[str, ...] = ()
     test_module: bool = False
     unused: tuple[str, ...] = field(default=(), repr=False)
-    """Prefixes of the overlay's files, as installed, that cannot change this kernel."""
+    """Prefixes of installed overlay files that it does not use, so that it ignores their edits."""
     llvm_pgo: bool = field(default=False, repr=False)
-    """Stock LLVM applies the profile, and PIBE does not."""
+    """Whether stock LLVM's sample PGO applies the profile, in place of PIBE's optimiser."""
 
     def requested_config(self) -> str:
-        """Where two fragments name an option, the later one holds."""
+        """Return the options to ask Kconfig for. If one is set twice, the later value wins."""
         texts = [*((_CONFIGS / name).read_text() for name in self.tree.fragments), *self.options]
         config = parse_config("\n".join(texts))
         if self.name == self.tree.baseline:
@@ -83,7 +94,7 @@ _TRACING = Tree(
     external_modules=("tools/testing/selftests/livepatch/test_modules/",),
     baseline="tracing-baseline",
 )
-# The oldest supported LLVM builds this one, which saves a tree.
+# The oldest supported LLVM builds this tree, so that testing that LLVM needs no tree of its own.
 _DEBUG = Tree("debug", (*_SMALL, "debug.config"), llvm_suffix="-19")
 _GCC = Tree("gcc", (*_SMALL, "gcc.config"), gcc=True)
 _DEFCONFIG = Tree(
@@ -97,9 +108,10 @@ _BUILD_SCRIPTS = "scripts/pibe/pibe_kbuild/"
 _OPTIMIZER = ("scripts/pibe/plugin/", SHIPPED_PROFILES, _BUILD_SCRIPTS)
 _COUNTERS = ("CONFIG_PIBE_PROFILE=y", "CONFIG_PIBE_PROFILE_COUNTERS=y")
 
-# What scripts/pibe/Makefile.pibe adds. With it, a baseline shares a hardened kernel's objects.
+# These are the flags that scripts/pibe/Makefile.pibe adds. A baseline that is given them too can
+# reuse the objects of the hardened kernels in its tree.
 _PIBE_CFLAGS = "-gline-tables-only -fdebug-info-for-profiling -include asm/pibe_conventions.h"
-# And what Makefile.link adds, which changes nothing but the time that the link takes.
+# Makefile.link adds this linker script. It makes the link faster, and changes nothing else.
 QUICK_LINK = "vmlinux-o-ld-args-y=-T $(srctree)/scripts/pibe/vmlinux-o.lds"
 
 
@@ -113,7 +125,11 @@ def _baseline(tree: Tree) -> Definition:
 
 
 def _hardened(name: str, tree: Tree, *options: str, profile: str = "") -> Definition:
-    """It has the sampler, as does any kernel that "make pibe-optimize" makes of a profiling one."""
+    """Define a hardened kernel, which is optimised if it is given a profile.
+
+    It has CONFIG_PIBE_PROFILE without the counters, which leaves the sampler. That is what a user
+    gets by running "make pibe-optimize" in the tree of a profiling kernel.
+    """
     common = (
         "CONFIG_PIBE_HARDEN=y",
         "CONFIG_PIBE_PROFILE=y",
@@ -138,12 +154,13 @@ def _llvm_pgo(name: str, profile: str) -> Definition:
 
 
 def _within_budget(paper: Definition, budget: str) -> Definition:
-    """The paper's rules as its Tables 8 to 12 have them: one budget, and no lax heuristics."""
+    """Define a kernel as in the paper's Tables 8 to 12: one budget, and no lax heuristics."""
     flags = f"-pibe-promote-budget={budget} -pibe-inline-budget={budget} -pibe-lax-budget=0"
     return replace(paper, name=f"{paper.name}-{budget}", variables=(f"PIBE_FLAGS={flags}",))
 
 
 def _learning(name: str, tree: Tree) -> Definition:
+    """Define a kernel that has no profile, and learns its switches as it runs."""
     options = ("CONFIG_PIBE_JUMPSWITCH=y", "CONFIG_PIBE_KUNIT_TEST=m")
     return Definition(name, tree, options, test_module=True, unused=_OPTIMIZER)
 
@@ -174,7 +191,7 @@ def _user_mode(
 
 
 def _user_mode_learning() -> Definition:
-    """Its functions are padded, so it shares no objects."""
+    """Define um-jumpswitch. JumpSwitches need padded functions, so it has a tree of its own."""
     options = ("CONFIG_PIBE_BENCH_PADDING=y", "CONFIG_PIBE_JUMPSWITCH=y")
     kernel = _user_mode("jumpswitch", *options, thunks=True, unused=_OPTIMIZER)
     return replace(kernel, tree=replace(kernel.tree, name="um-padded", critical=False))
@@ -189,7 +206,8 @@ _OPT_OUTS = (
     'CONFIG_PIBE_NO_OPTIMIZE="fs/pipe.c syscall_exit_to_user_mode"',
 )
 
-# In the order of building: a kernel comes before those whose profile it gives.
+# The kernels are in the order of building. One on which a profile is trained must come before those
+# that are optimised with that profile.
 KERNELS = {
     definition.name: definition
     for definition in (
@@ -231,7 +249,7 @@ KERNELS = {
     )
 }
 
-# Kernels that are another's, booted with an option.
+# A variant is not built. It is another kernel, booted with these options on its command line.
 VARIANTS = {
     "call-switches": ("jumpswitch", "pibe=noreturnswitch"),
     "um-call-switches": ("um-jumpswitch", "pibe=noreturnswitch"),

@@ -30,7 +30,7 @@ class Jobs:
 
     @contextmanager
     def slot(self) -> Iterator[None]:
-        """Hold the slot that make assumes for its first job."""
+        """Wait for a free slot and hold it. Make runs its first job without taking one."""
         token = b""
         while not token:
             select.select([self._take], [], [])
@@ -48,7 +48,10 @@ class Jobs:
         on_line: Callable[[str], None],
         locks: Sequence[int] = (),
     ) -> int:
-        """Run make from inside a slot, and return its exit status. It inherits `locks`."""
+        """Run make and return its exit status. The caller must hold a slot().
+
+        Make inherits the descriptors in `locks`, so they stay locked for as long as it runs.
+        """
         with self._mutex:
             if self._cancelled:
                 raise CancelledError

@@ -59,6 +59,12 @@ class Inputs:
 
 
 class Kbuild:
+    """One build of one kernel. The caller holds the locks on the object tree and the source.
+
+    `on_line` is called with each line that make prints, and `on_link` when the link of vmlinux.o
+    starts.
+    """
+
     def __init__(
         self,
         definition: Definition,
@@ -81,6 +87,7 @@ class Kbuild:
         self._link_start: float | None = None
 
     def build(self, inputs: Inputs) -> None:
+        """Configure, compile and link the kernel, and publish it in the build directory."""
         self._objects.mkdir(parents=True, exist_ok=True)
         self._log.write_text("")
         self._configure()
@@ -105,6 +112,7 @@ class Kbuild:
         self._publish(record, inputs.profile)
 
     def make(self, *arguments: str) -> list[str]:
+        """Run make in the kernel's object tree, and return the lines that it printed."""
         tree = self._definition.tree
         command = [
             *("--no-print-directory", "-C", str(self._workspace.source), f"O={self._objects}"),
@@ -151,7 +159,7 @@ class Kbuild:
         self._check_config()
 
     def _apply_pibe_defaults(self, requested: Container[str]) -> None:
-        """allnoconfig turns off every option that it can see, but users get PIBE's defaults."""
+        """Give PIBE's options their defaults, as users have them. allnoconfig turned them off."""
         config = self._objects / ".config"
         options = parse_config(config.read_text()).items()
         kept = {name: v for name, v in options if name in requested or "_PIBE_" not in name}
@@ -172,6 +180,7 @@ class Kbuild:
         return round((self._objects / "vmlinux.o").stat().st_mtime - self._link_start, 1)
 
     def _publish(self, record: BuildRecord, profile: bytes | None) -> None:
+        """Gather the kernel's files in a new directory, which then replaces the previous one."""
         final = self._workspace.kernel(self._definition.name).directory
         new = Kernel(final.with_name(f".{final.name}.new"))
         old = final.with_name(f".{final.name}.old")
@@ -188,7 +197,8 @@ class Kbuild:
         own_module = [TEST_MODULE] if self._definition.test_module else []
         for directory in (*own_module, *self._definition.tree.external_modules):
             self._build_external_modules(directory, new.modules)
-        # The warnings of a link still hold if make found it up to date.
+        # If make did not have to link again, the warnings of the last link still apply, so they go
+        # into this kernel's log.
         reused = self._link_start is None and self._last_link.exists()
         new.log.write_text((self._last_link.read_text() if reused else "") + self._log.read_text())
         if profile is not None:
@@ -214,7 +224,7 @@ class Kbuild:
                 report.with_name(report.name.removeprefix(REPORT_PREFIX)).symlink_to(report.name)
 
     def _build_external_modules(self, directory: str, destination: Path) -> None:
-        """It has to be now: the next kernel reconfigures the object directory."""
+        """Build modules out of tree now, before the next kernel reconfigures the object tree."""
         copy = self._objects.with_name(f"{self._objects.name}-test-module")
         shutil.rmtree(copy, ignore_errors=True)
         shutil.copytree(self._workspace.source / directory, copy)
@@ -223,10 +233,10 @@ class Kbuild:
 
 
 def _copy_modules(objects: Path, destination: Path) -> None:
-    # Not every *.ko: other kernels have left theirs in the same directory.
+    # Other kernels have left their modules in the same directory, so go by modules.order.
     for name in (objects / "modules.order").read_text().splitlines():
         module = (objects / name).with_suffix(".ko")
-        # Kbuild refuses this within a tree, but knows nothing of out-of-tree modules.
+        # Kbuild refuses two modules of one name in a tree, but does not check out-of-tree ones.
         if (destination / module.name).exists():
             raise PibeError(f"the kernel has two modules called {module.name}; rename {module}")
         shutil.copy(module, destination)
@@ -235,5 +245,6 @@ def _copy_modules(objects: Path, destination: Path) -> None:
 
 
 def _closing_words(lines: list[str]) -> str:
+    """Return the summary that "make pibe-optimize" prints after Kbuild's last line."""
     tail = itertools.takewhile(lambda line: not _KBUILD_LINE.match(line), reversed(lines))
     return "\n".join(reversed(list(tail))).strip("\n")

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Link a kernel with stock LLVM's sample PGO, which is what AutoFDO uses, in place of PIBE's.
 
-The profile is applied in the link only. It has counts only for calls, so the compiler would take
-the helpers that make none for cold, and leave them out of line.
+The profile is applied only in the link, not when each file is compiled. It has counts only for
+calls, so the compiler would take a helper that makes no call to be cold, and not inline it.
 """
 
 from pathlib import Path
@@ -34,7 +34,11 @@ def fingerprint(profile: Path) -> str:
 
 
 def link_arguments(profile: Path, directory: Path) -> list[str]:
-    """Return ld.lld's. Their files are named by content, so that make links again on a change."""
+    """Return the arguments that make ld.lld apply `profile`, and put their files in `directory`.
+
+    The files are named by a hash of their content. A new profile therefore changes the command, and
+    make links again.
+    """
     text = format_llvm_sample(read_profile(profile))
     samples = directory / f"{digest(text)[:16]}.afdo"
     write_atomically(samples, text)

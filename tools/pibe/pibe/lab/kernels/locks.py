@@ -15,7 +15,10 @@ _RETRY_SECONDS = 0.2
 
 
 class Locks:
-    """Each lock gives its descriptor. A child that inherits it holds the lock if it outlives us."""
+    """Each lock is a context manager that yields the descriptor of its file.
+
+    A child process that inherits the descriptor keeps the lock, even if this process dies first.
+    """
 
     def __init__(self, directory: Path, steps: Steps) -> None:
         directory.mkdir(parents=True, exist_ok=True)

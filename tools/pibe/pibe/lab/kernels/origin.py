@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The user's tarball or tree of Linux: recognise it, and copy it. It is only ever read."""
+"""Hash and copy the tarball or tree of Linux that the user named. It is never written to."""
 
 import filecmp
 import hashlib
@@ -12,7 +12,7 @@ from pathlib import Path
 from pibe.support.errors import PibeError
 from pibe.support.programs import require, run, search_path
 
-# The history, and the bulk of a build in the tree. "make mrproper" removes the rest of that.
+# A copy leaves out Git's history and most products of a build. "make mrproper" removes the rest.
 _LEFT_OUT = re.compile(r"\.git|.*\.(o|ko|a)|\..*\.cmd")
 # Any of these makes kbuild refuse to build in another directory.
 _SIGNS_OF_A_BUILD = (".config", "include/config", "arch/x86/include/generated")
@@ -59,7 +59,7 @@ def carry_over_times(old: Path, new: Path) -> None:
 
 
 def _copy_tree(origin: Path, build: Path, top: Path) -> None:
-    """The copies are writable, and dated now."""
+    """Copy the files of a tree. The copies are writable, and are dated with the current time."""
     for name, path in _walk(origin, build):
         target = top / name
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The source tree: a copy of Linux with the overlay, and a hash of what a kernel takes from it."""
+"""The source tree that kernels are built from, which is a copy of Linux with PIBE installed."""
 
 import hashlib
 import os
@@ -25,7 +25,7 @@ from pibe_kbuild.atomic import write_if_changed
 _NEVER_BUILT = ("Documentation/", "tools/testing/")
 SOURCE_LOCK = "source"
 DEBIAN_TARBALL = Path("/usr/src/linux-source-6.12.tar.xz")
-# In the copy: the hash of what it was made from, and where that is.
+# These two files in the copy hold the hash and the path of the tarball or tree it was made from.
 _STAMP = ".tarball-sha256"
 _ORIGIN = ".pibe-origin"
 
@@ -37,6 +37,8 @@ def _can_change(name: str, definition: Definition) -> bool:
 
 
 class Source:
+    """The source tree in a build directory. It is unpacked and updated when a build needs it."""
+
     def __init__(self, workspace: Workspace, locks: Locks, steps: Steps) -> None:
         self._workspace = workspace
         self._locks = locks
@@ -46,7 +48,7 @@ class Source:
         if self._origin.exists():
             self._identity = origin.identify(self._origin, workspace.root)
         elif not workspace.linux and self._read(_STAMP):
-            # The copy outlives what it was made from.
+            # The tarball or tree has gone, but the copy that was made from it can still be used.
             self._identity = self._read(_STAMP)
         else:
             raise PibeError(
@@ -56,6 +58,7 @@ class Source:
             self._note_origin(workspace.source)
 
     def fingerprint(self, definition: Definition) -> str:
+        """Return a hash of Linux and of those overlay files that can change this kernel."""
         files = {name: file.content for name, file in overlay_files(OVERLAY).items()}
         for table in OVERLAY.glob(f"{HOOKS}/*/*.toml"):
             files[str(table.relative_to(OVERLAY))] = table.read_bytes()
@@ -69,7 +72,7 @@ class Source:
 
     @contextmanager
     def in_use(self, definition: Definition) -> Iterator[int]:
-        """Yield a lock that keeps the tree as this kernel needs it. Builds share that lock."""
+        """Update the tree for this kernel, and yield a shared lock that keeps it unchanged."""
         with ExitStack() as held:
             with self._preparing:
                 lock = held.enter_context(self._locks.shared(SOURCE_LOCK))
@@ -123,7 +126,7 @@ class Source:
         return self._is_users_own() or self._read(_STAMP) == self._identity
 
     def _unpack(self) -> None:
-        """The last source and its objects stay until PIBE is known to fit the new one."""
+        """Make a new copy. The old one and its objects stay until PIBE installs in the new."""
         if self._is_unpacked():
             return
         partial = self._workspace.source.with_suffix(".partial")
@@ -151,7 +154,7 @@ class Source:
             # The new files may be older than the objects, and make would not notice them.
             shutil.rmtree(self._workspace.objects, ignore_errors=True)
         if source.exists():
-            # Half of the old copy must never pass for a whole one.
+            # Rename it first, so that an interruption cannot leave half a tree that looks whole.
             discarded = source.with_suffix(".old")
             shutil.rmtree(discarded, ignore_errors=True)
             shutil.rmtree(source.rename(discarded))

@@ -18,21 +18,23 @@ REPORT_PREFIX = ".vmlinux.o.pibe-"
 
 @dataclass(frozen=True)
 class BuildRecord:
+    """What is known about a kernel's build. It is stored beside the kernel, in build.json."""
+
     fingerprint: str = ""
     """A hash of everything that went into the kernel."""
     link_seconds: float | None = None
-    """How long vmlinux.o took, with objtool, unless make found it up to date."""
+    """How long linking and checking vmlinux.o took, or None if make found it up to date."""
     summary: str = ""
-    """The closing words of "make pibe-optimize"."""
+    """The summary that "make pibe-optimize" printed at its end."""
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """A finished kernel."""
+    """The files of a finished kernel, in its directory under kernels/."""
 
     directory: Path
     variant: str = ""
-    """Its key in VARIANTS, if it is one."""
+    """Its key in VARIANTS, if it is that directory's kernel booted with further options."""
 
     @property
     def name(self) -> str:
@@ -74,7 +76,7 @@ class Kernel:
 
     @property
     def decisions(self) -> Path:
-        """What became of each call, under the name by which "pibe explain" finds it."""
+        """The plugin's record of what it did with each call, which "pibe explain" reads."""
         return self.directory / f"{REPORT_PREFIX}decisions"
 
     @property
@@ -87,7 +89,7 @@ class Kernel:
         return parse_config(self.config.read_text()).get(f"CONFIG_{option}", "n") != "n"
 
     def read_record(self) -> BuildRecord:
-        """A kernel that was put here by hand has an empty record."""
+        """Return the record of the build, which is empty if the kernel was put here by hand."""
         path = self.directory / "build.json"
         return BuildRecord(**json.loads(path.read_text())) if path.exists() else BuildRecord()
 
@@ -97,9 +99,11 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Workspace:
+    """The build directory, $PIBE_BUILD."""
+
     root: Path
     linux: Path | None = None
-    """The tarball or tree to build from, unless it is to be the same as last time."""
+    """The tarball or tree to build from. None means the one used last, or else Debian's."""
 
     @classmethod
     def from_environment(cls) -> "Workspace":

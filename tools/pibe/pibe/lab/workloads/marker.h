@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The driver tells the counter what to count with "nopl MARKER(%rax)", which
- * costs no system call and which no compiler emits.
+ * A program in a guest tells the QEMU plugin where to start and stop counting
+ * by executing "nopl MARKER(%rax)". That costs no system call, and no compiler
+ * emits it.
  */
 #ifndef PIBE_BENCH_MARKER_H
 #define PIBE_BENCH_MARKER_H

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The part of QEMU's plugin interface, version 1, that the counter uses.
- * Debian's QEMU 7.2 loads plugins but ships no header for them.
+ * The part of QEMU's plugin interface, version 1, that the laboratory's plugins
+ * use. Debian's QEMU 7.2 loads plugins but ships no header for them.
  */
 #ifndef PIBE_BENCH_QEMU_PLUGIN_H
 #define PIBE_BENCH_QEMU_PLUGIN_H

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The training run as a timer sees it, which gives the kernel `timed` its profile."""
+"""Sample the training run with timer interrupts, which gives the kernel `timed` its profile."""
 
 import hashlib
 import shlex
@@ -12,10 +12,12 @@ from pibe.lab.workloads import training, workload
 from pibe.sampling.sources import resolve_samples
 from pibe_kbuild.profile import format_profile
 
-# In nanoseconds, which are instructions in a reproducible guest. It has no noise either, so a
-# lone timer soon meets a loop at the same few places. Two disturb each other.
+# The periods are in nanoseconds, and a reproducible guest runs one instruction per nanosecond. Such
+# a guest has no jitter, so a single timer would keep interrupting a loop at the same few places.
+# Two timers with different periods disturb each other enough to avoid that.
 _PERIODS = (37_000, 43_000)
-# The emulator takes far longer than a nanosecond over an instruction.
+# By the host's clock, an emulated instruction takes far longer than a nanosecond, so the periods
+# are multiplied by this.
 _SLOWER_ON_HOST_CLOCK = 20
 RUNS = 3
 
@@ -24,7 +26,7 @@ _RESOLVER = sorted([*_PACKAGE.glob("image/*.py"), *_PACKAGE.glob("sampling/**/*.
 
 
 def sample(kernel: Kernel, runs: int = RUNS, *, host_clock: bool = False) -> str:
-    """Return the collector's samples. Sampling only the command spares the idle time."""
+    """Return the collector's samples of `runs` training runs. Idle time is not sampled."""
     command = "; ".join([workload.driver_command(training.SUITES)] * runs)
     periods = [period * (_SLOWER_ON_HOST_CLOCK if host_clock else 1) for period in _PERIODS]
     collectors = " ".join(

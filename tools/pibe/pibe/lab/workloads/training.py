@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The training run, which gives the demo its profile."""
+"""Record a profile with a kernel's call counters. This is how the demo gets its profile."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ def recorded(script: str, name: str = "edges") -> str:
 
 
 def merged(profiles: Mapping[str, bytes]) -> bytes:
-    """Return one profile, in which each of these has the same weight. The keys are for errors."""
+    """Merge profiles, giving each the same weight. The keys name them in error messages."""
     merger = Merger("file")
     for name, profile in profiles.items():
         merger.add(profile, name, weight=1)

@@ -20,7 +20,7 @@ _TIMEOUT_SECONDS = 120
 def _boot(kernel: Kernel) -> str:
     with tempfile.TemporaryDirectory(prefix="pibe-um-") as scratch:
         command = [
-            # A kernel that panics signals its whole process group.
+            # It gets a session of its own, because a panic signals the whole process group.
             require("setsid", "util-linux"),
             *(require("setpriv", "util-linux"), "--pdeathsig", "KILL"),
             *(require("taskset", "util-linux"), "--cpu-list", str(max(os.sched_getaffinity(0)))),
@@ -35,6 +35,7 @@ def _boot(kernel: Kernel) -> str:
 
 
 def parse_timings(output: str) -> dict[str, float]:
+    """Read the "result:" lines that the kernel printed, and return ticks per operation by test."""
     timings = {name: int(ticks) / int(count) for name, ticks, count in _RESULT.findall(output)}
     # The mix is printed last.
     if MIX not in timings:
@@ -43,7 +44,7 @@ def parse_timings(output: str) -> dict[str, float]:
 
 
 def time_operations(kernel: Kernel) -> dict[str, float]:
-    """In ticks of the time-stamp counter."""
+    """Boot once, and return the time of one operation of each test, in ticks of the TSC."""
     output = _boot(kernel)
     if "pibe_defence=" in kernel.cmdline and "\ndefence: chosen\n" not in output:
         raise PibeError(f"{kernel.vmlinux} ignored {kernel.cmdline}; build it again")

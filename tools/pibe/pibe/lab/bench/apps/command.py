@@ -18,7 +18,7 @@ from pibe.lab.workloads.apps import session
 from pibe.lab.workloads.apps.programs import PROGRAMS
 from pibe.support.progress import Steps
 
-# Here the usual names mean the kernels that were trained on the programs.
+# With --apps, the usual names stand for the kernels that were trained on the real programs.
 _BUILT_AS = {
     "pibe": "apps-pibe",
     "paper": "apps-paper",
@@ -27,7 +27,8 @@ _BUILT_AS = {
 }
 _DEFAULT_KERNELS = (*report.PEERS, "pibe")
 
-# The rounds that a kernel learns from, each followed by an epoch. They are not reported.
+# A JumpSwitch kernel first learns from three short rounds, which are not reported. The pause
+# between rounds gives its learner time to run.
 _LEARNING_SCALES = (1, 1, 1)
 _FORGET = "echo 1 >/sys/kernel/debug/pibe/jumpswitch/relearn"
 
@@ -53,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     names = choose_kernels(args.kernel or (), cross=args.cross)
     workspace = Workspace.from_environment()
     with Steps() as steps:
-        # Before the builds, so that a missing mirror shows at once.
+        # Download before building, so that a missing mirror is reported at once.
         with steps.step("Getting the programs"):
             session.files()
         kernels = obtain(list(names), workspace, steps, as_they_are=args.no_build)

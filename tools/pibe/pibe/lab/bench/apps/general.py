@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """python -m pibe.bench.apps.general: train the general profile for defconfig.
 
-The training run has none of the programs that --apps measures.
+None of the programs that "pibe bench --apps" measures takes part in this training, so they remain a
+fair test of the profile.
 """
 
 import argparse
@@ -53,7 +54,10 @@ class _Mix:
 
 
 def _stress(stressors: str, options: str = "") -> str:
-    """A stressor that takes a real-time priority, as mutex does, would starve the other jobs."""
+    """Return a command that runs one worker of each of these stressors of stress-ng.
+
+    Name none that takes a real-time priority, as "mutex" does. It would starve the other jobs.
+    """
     return f"stress-ng {' '.join(f'--{name} 1' for name in stressors.split())} {options}"
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Present what the programs cost each kernel. An Outcome's suites are the programs."""
+"""Present each kernel's counts on the real programs. Each program is one suite of an Outcome."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
@@ -25,10 +25,10 @@ class Summary:
     residual: float
     """The mean over the programs."""
     instructions: float
-    """Against the baseline: the geometric mean over the programs."""
+    """The ratio of its instructions to the baseline's, as a geometric mean over the programs."""
     bare: int
     trained_on: str | None
-    """The only program in its profile, if there is one."""
+    """The program that it was trained on, if it was trained on only one."""
     residual_on_others: float | None
     baseline: str
     text_bytes: int
@@ -53,7 +53,7 @@ def _thunks(figures: SuiteFigures) -> float:
 
 
 def against_best_peer(outcomes: Outcomes) -> dict[str, float]:
-    """Return, by program, pibe's thunks over the fewest of any peer that was measured."""
+    """For each program, divide pibe's thunks by those of the peer that entered the fewest."""
     peers = [outcomes[name] for name in PEERS if name in outcomes]
     if not peers or "pibe" not in outcomes:
         return {}

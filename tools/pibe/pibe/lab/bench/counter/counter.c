@@ -33,7 +33,10 @@ struct events {
 	uint64_t thunks, bare, switches;
 };
 
-/* One translation of a kernel instruction. An address may have several. */
+/*
+ * A kernel instruction, as QEMU translated it. QEMU may translate an address
+ * more than once, so several sites can have the same address.
+ */
 struct site {
 	uint64_t address;
 	enum kind kind;
@@ -56,7 +59,9 @@ static bool counting;
 static struct totals totals;
 static struct site user_space;
 static struct site *previous = &user_space;
-/* The last instruction outside thunks and stubs. It pays for a missed switch.
+/*
+ * The last instruction that ran outside thunks and stubs. When a switch misses
+ * and goes on to a thunk, the thunk is charged to this instruction.
  */
 static struct site *origin = &user_space;
 

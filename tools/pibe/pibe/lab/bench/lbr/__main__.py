@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""python -m pibe.bench.lbr: the figures of Documentation/pibe/sampling.rst."""
+"""python -m pibe.bench.lbr: measure the accuracy and the cost of profiles from branch records."""
 
 import argparse
 import sys

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""How much weight a sampled profile shares with the counters'."""
+"""Measure how much of its weight a sampled profile shares with an exact one from the counters."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,21 +10,21 @@ from pibe_kbuild.profile import Edge, overlap
 
 
 class Shares(NamedTuple):
-    """Edges are equal only if caller, callee, place and kind all are."""
+    """The shared weight, as a fraction. Edges match if caller, callee, place and kind all do."""
 
     strict: float
     countable: float
-    """Without the sampled edges that can have no counter."""
+    """The same, but leaving out the sampled edges in noinstr code that can have no counter."""
 
 
 def compare(sampled: Mapping[Edge, int], exact: Mapping[Edge, int], counting: Kernel) -> Shares:
-    """`counting` is the kernel that made `exact`."""
+    """Return the weight that the profiles share. `counting` is the kernel that gave `exact`."""
     vmlinux = Binary(counting.vmlinux)
     text = vmlinux.between("__noinstr_text_start", "__noinstr_text_end")
     noinstr = {function.name for function in vmlinux.functions if function.address in text}
 
     def is_countable(edge: Edge) -> bool:
-        """The rule of isCounted() in the plugin."""
+        """Return whether the edge gets a counter, by the rule of isCounted() in the plugin."""
         caller, (callee_file, _, callee) = (
             edge.caller.rpartition(":")[2],
             edge.callee.rpartition(":"),

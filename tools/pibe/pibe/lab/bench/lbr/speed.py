@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What `pibe import` costs, on a workload that is not the training run."""
+"""Measure the time and memory that `pibe import` takes for branch records of untrained work."""
 
 import sys
 import tempfile
@@ -17,7 +17,7 @@ from pibe.support.programs import require, run
 _SUITES = ("lmbench-unseen", "held-out")
 _PERIOD = 251
 _KASLR_OFFSET = 0x1A40_0000
-# The form, its records and the depth of its windows.
+# Each input has a file format, a number of records, and a number of records in each window.
 _INPUTS = (
     ("text", 10**6, 32),
     ("text", 10**6, 1),
@@ -31,9 +31,9 @@ class Cost(NamedTuple):
     records: int
     depth: int
     cpu_seconds: float
-    """User and system time, with those of perf and the symbolizer."""
+    """User and system time, including that of perf and the symbolizer."""
     peak_mib: float
-    """Of the largest process."""
+    """The peak memory of the largest process."""
 
 
 def measure(kernel: Kernel) -> Iterator[Cost]:
@@ -46,7 +46,7 @@ def measure_on(kernel: Kernel, recorded: windows.Records) -> Iterator[Cost]:
     with tempfile.TemporaryDirectory(prefix="pibe-speed-") as scratch:
         path = Path(scratch, "samples")
         for form, records, depth in _INPUTS:
-            # Spread over the whole run, which is gone through again if it is too short.
+            # Choose windows evenly from the whole run. If it has too few, some are repeated.
             pool = recorded.reshape(-1, depth, 2)
             chosen = pool[np.linspace(0, len(pool) - 1, records // depth, dtype=int)]
             if form == "text":
@@ -59,7 +59,7 @@ def measure_on(kernel: Kernel, recorded: windows.Records) -> Iterator[Cost]:
 
 
 def _import(path: Path, kernel: Kernel) -> tuple[float, float]:
-    # A child's peak memory starts from its parent's, so a small parent stands between.
+    # A child inherits its parent's peak memory, so the small program "time" starts the command.
     usage = path.with_name("usage")
     command: list[str | Path] = [
         sys.executable,

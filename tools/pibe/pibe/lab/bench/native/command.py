@@ -30,7 +30,7 @@ TIMED_KERNELS = (
 def time_kernels(
     kernels: Mapping[str, Kernel], rounds: int, steps: Steps, cache: ResultCache
 ) -> dict[str, list[Timings]]:
-    """Return each boot's times, by the kernel's name without the um-."""
+    """Return the times of each boot, by the kernel's name without its prefix "um-"."""
     subjects = {name.removeprefix("um-"): kernel for name, kernel in kernels.items()}
     inputs = {name: [kernel.vmlinux, kernel.cmdline] for name, kernel in subjects.items()}
     with cache.until_finished(inputs) as finished:
@@ -38,7 +38,7 @@ def time_kernels(
 
 
 def run(args: argparse.Namespace) -> int:
-    # The model is fitted to the first two.
+    # The baseline and "defended" are always timed, because the model is fitted to them.
     names = list(dict.fromkeys([BASELINE, DEFENDED, *(args.kernel or DEFAULT_KERNELS)]))
     if unknown := [name for name in names if name not in (BASELINE, *TIMED_KERNELS)]:
         raise PibeError(f"--native cannot time {unknown[0]}; it has {', '.join(TIMED_KERNELS)}")

@@ -12,13 +12,13 @@ from pibe.lab.workloads.user_mode import MIX
 
 @dataclass(frozen=True)
 class Overheads:
-    """As fractions of the baseline's time."""
+    """One kernel's extra time, as fractions of the baseline's time."""
 
     loops: Interval
     """The geometric mean over the ten loops."""
     mix: Interval
     tests: dict[str, Interval]
-    """Each of the ten loops."""
+    """The overhead of each of the ten loops, by name."""
 
     @property
     def worst(self) -> str:

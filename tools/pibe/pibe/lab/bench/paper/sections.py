@@ -18,7 +18,7 @@ SUITE = "lmbench"
 _BY_THE_PAPER = (*(f"paper-{budget}" for budget in BUDGETS), "paper")
 _OPTIMIZED = (*_BY_THE_PAPER, "pibe")
 _HARDENED = (DEFENDED, *_OPTIMIZED)
-# Each defence's kernels, unoptimised and optimised.
+# For each defence, this names the unoptimised kernel and the optimised one.
 _BY_DEFENCE = {
     "none": (BASELINE, "optimized"),
     **{defence: (f"defended-{defence}-only", f"{defence}-only") for defence in DEFENCES},
@@ -28,7 +28,7 @@ COUNTED = (BASELINE, *_HARDENED, *(f"{defence}-only" for defence in DEFENCES))
 TIMED = tuple(dict.fromkeys([*(k for pair in _BY_DEFENCE.values() for k in pair), *_OPTIMIZED]))
 
 _MOST_TARGETS = 6
-# By the names of the plugin's refusals.
+# The paper's three rules for inlining, by the names that the plugin gives to its refusals.
 _RULES = {"Rule1": "budget", "Rule2": "caller", "Rule3": "callee"}
 
 Value = float | Interval | None
@@ -36,16 +36,20 @@ Value = float | Interval | None
 
 @dataclass(frozen=True)
 class Figure:
+    """One column of a table."""
+
     key: str
     heading: str
     number_format: str
     values: dict[str, Value]
-    """By row. None was not measured."""
+    """The value in each row, or None if it was not measured."""
     charted: bool = False
 
 
 @dataclass(frozen=True)
 class Section:
+    """One of the paper's tables."""
+
     key: str
     title: str
     figures: list[Figure]
@@ -53,7 +57,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Evidence:
-    """A kernel may be missing from each of these."""
+    """What the tables are made from, by kernel. A kernel that is not built is left out."""
 
     kernels: Mapping[str, Kernel]
     counted: Mapping[str, Outcome]
@@ -63,7 +67,7 @@ class Evidence:
         return {name: figure(name) if name in self.kernels else None for name in names}
 
     def thunk_share(self, name: str) -> float | None:
-        """The residual without the bare branches, which a lone defence leaves on purpose."""
+        """Return the residual without bare branches, which a single defence leaves on purpose."""
         if name not in self.counted:
             return None
         ours, stock = (self.counted[kernel].suites[SUITE].tests for kernel in (name, BASELINE))
@@ -71,7 +75,7 @@ class Evidence:
 
 
 def _totals(report: Path) -> Counter[str]:
-    """Add up the rows of the plugin's or objtool's report. Their second field is a number."""
+    """Read the plugin's or objtool's report, and add up the numbers that follow each key."""
     totals = Counter[str]()
     for line in report.read_text().splitlines():
         key, *fields = line.split("\t")

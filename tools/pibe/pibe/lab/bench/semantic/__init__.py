@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the semantic kinds of JumpSwitch would gain over the generic ones, counted."""
+"""Estimate, from counts, what the special kinds of switch in the JumpSwitches paper could gain.
+
+"Search" speeds up the dispatch of system calls. "Instance" gives each process a switch of its own.
+"Registration" is told of its possible targets, such as seccomp filters, when they are created.
+"""
 
 from pathlib import Path
 
@@ -9,7 +13,7 @@ from pibe.lab.kernels.workspace import Kernel
 from pibe.lab.workloads import workload
 
 _SUITE = "lmbench"
-# Compare, branch, six guards and the jump.
+# A hit on the first arm runs a compare, a branch, six guards and the jump.
 _FIRST_ARM_INSTRUCTIONS = 9
 
 
@@ -20,13 +24,13 @@ def _watch(kernel: Kernel, extent: range) -> dict[str, Counts]:
 
 
 def search_bound(jumpswitch: Kernel) -> dict[str, float]:
-    """By test, the share of instructions that a free dispatch of system calls would save."""
+    """Return each test's share of instructions that a free system call dispatch would save."""
     counted = _watch(jumpswitch, Image(jumpswitch.vmlinux).extent("x64_sys_call"))
     return {test: counts.watched / counts.instructions for test, counts in counted.items()}
 
 
 def instance_bound(call_switches: Kernel) -> dict[str, float]:
-    """By test, the share of instructions saved if every call hit the first arm of its switch."""
+    """Return each test's share of instructions saved if every call hit its switch's first arm."""
     (stubs,) = Image(call_switches.vmlinux).switches
     return {
         test: max(0, c.watched - _FIRST_ARM_INSTRUCTIONS * c.switches.total()) / c.instructions

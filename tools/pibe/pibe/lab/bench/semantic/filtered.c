@@ -14,7 +14,10 @@
 
 #define CALLS 2000
 
-/* It reads an argument. Otherwise the kernel would remember its verdict. */
+/*
+ * The filter reads an argument of the system call. Otherwise the kernel would
+ * cache its verdict, and not run it.
+ */
 static void add_filter(void)
 {
 	struct sock_filter code[] = {
@@ -41,7 +44,10 @@ int main(int argc, char **argv)
 	for (int filters = atoi(argv[1]); filters > 0; filters--)
 		add_filter();
 
-	/* The filters die with this process, so it has to teach them itself. */
+	/*
+	 * The filters last only as long as this process, so it must give a
+	 * JumpSwitch kernel time to learn them before the counting starts.
+	 */
 	for (int epoch = 0; epoch < 4; epoch++) {
 		make_calls();
 		sleep(1);

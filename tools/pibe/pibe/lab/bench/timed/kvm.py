@@ -23,6 +23,7 @@ _SETTLING_SECONDS = 2
 
 
 def why_no_kvm() -> str | None:
+    """Return the reason why KVM cannot be used here, or None if it can."""
     # Some virtual machines have the device without the hardware, and their guests hang.
     if not {"vmx", "svm"} & set(cpu_fields()["flags"].split()):
         return "this CPU has no hardware virtualisation (vmx or svm in /proc/cpuinfo)"
@@ -34,7 +35,7 @@ def why_no_kvm() -> str | None:
 
 
 def time_in_guest(kernel: Kernel, cmdline: str = "") -> Timings:
-    """Boot once. The kernel selects its mitigations for this machine's CPU."""
+    """Boot once and time the tests. The kernel selects its mitigations for this machine's CPU."""
     learning = workload.learning_script(["lmbench"]) if kernel.has("PIBE_JUMPSWITCH") else ""
     programs = {f"timed/{name}": program for name, program in stopwatch.programs().items()}
     result = guest.boot(

@@ -15,9 +15,9 @@ from pibe.lab.bench.timed.stopwatch import MEAN
 from pibe.support.charts import Panel, write_chart
 from pibe.support.tables import new_table, number_column, show
 
-# Nanoseconds in each round, by test.
+# This maps the name of each test to its nanoseconds per operation in each round.
 Samples = dict[str, list[float]]
-# By kernel, then by test.
+# The keys are the name of the kernel, and then the name of the test.
 Intervals = Mapping[str, Mapping[str, Interval]]
 
 
@@ -31,7 +31,7 @@ class Results:
     cpu: str
     samples: Mapping[str, Samples]
     overheads: Intervals
-    """Of the kernels that have something to be compared with."""
+    """Only a kernel that has a baseline or a saved run to be compared with is listed here."""
 
     @cached_property
     def times(self) -> Intervals:

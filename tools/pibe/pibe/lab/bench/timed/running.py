@@ -26,14 +26,14 @@ _REMEDY = "save one with 'pibe bench --running --json > FILE'"
 
 
 def _time_once(directory: Path) -> Timings:
-    """The tests that switch tasks are written for one CPU."""
+    """Run the stopwatch pinned to one CPU, which the tests that switch tasks assume."""
     cpu = str(max(os.sched_getaffinity(0)))
     pin = (programs.require("taskset", "util-linux"), "--cpu-list", cpu)
     return stopwatch.parse(programs.run([*pin, stopwatch.COMMAND], cwd=directory))
 
 
 def _time(rounds: int) -> report.Samples:
-    # A machine that is being measured has no build directory.
+    # The machine that is being measured may have no build directory, so use the user's cache.
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     with (
         Steps() as steps,
@@ -53,6 +53,7 @@ def _are_times(times: object) -> bool:
 
 
 def read_saved(path: Path) -> report.Samples:
+    """Read the times that "pibe bench --running --json" printed, and check that they are usable."""
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_SAVED_BYTES + 1)

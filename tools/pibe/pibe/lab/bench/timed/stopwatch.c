@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Print "TEST NANOSECONDS" for one operation of each LMBench test. */
+/*
+ * Time the driver's LMBench tests on a real CPU. For each test, print "TEST
+ * NANOSECONDS", the median time of one operation over several bursts.
+ */
 
 #include <cpuid.h>
 #include <err.h>
@@ -63,7 +66,10 @@ static int ascending(const void *a, const void *b)
 	CHECK(dprintf(STDOUT_FILENO, "%s %.3f\n", test->name,
 		      times[BURSTS / 2]));
 
-	/* Servers die first, or they would see their client vanish. */
+	/*
+	 * Kill the test's servers first, or they would fail when their client
+	 * exits.
+	 */
 	signal(SIGTERM, SIG_IGN);
 	CHECK(kill(0, SIGTERM));
 	_exit(0);

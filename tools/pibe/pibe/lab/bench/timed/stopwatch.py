@@ -23,6 +23,6 @@ def programs() -> dict[str, bytes]:
 
 
 def parse(output: str) -> Timings:
-    """Return nanoseconds by test, and their MEAN."""
+    """Return each test's nanoseconds per operation, and their geometric mean under the key MEAN."""
     timings = {test: float(time) for test, time in map(str.split, output.splitlines())}
     return {**timings, MEAN: geometric_mean(timings.values())}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Put the benchmark's kernel code into a tree. It is no part of the overlay that users install."""
+"""Install the benchmark's kernel code in a tree. It is not part of the overlay that users get."""
 
 from pathlib import Path
 
@@ -22,7 +22,7 @@ def _files() -> dict[str, File]:
 
 
 def read() -> dict[str, bytes]:
-    """Return by name all that the benchmark's kernels depend on."""
+    """Return the content of the benchmark's kernel files and of its table of hooks, by name."""
     files = {name: file.content for name, file in _files().items()}
     return {**files, _HOOKS.name: _HOOKS.read_bytes()}
 

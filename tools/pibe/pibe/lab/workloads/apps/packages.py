@@ -12,7 +12,7 @@ from pibe.support.programs import require, run
 
 
 def unpacked(packages: Sequence[str]) -> Path:
-    """Return a directory with the files of `packages`, and of what they need and this host lacks.
+    """Return a directory with the files of `packages`, and of dependencies that this host lacks.
 
     The first call downloads them, and later ones keep to those versions.
     """
@@ -24,7 +24,7 @@ def unpacked(packages: Sequence[str]) -> Path:
             work = Path(scratch)
             for archive in _download(packages, work):
                 run([require("dpkg-deb", "dpkg"), "--extract", archive, work / "root"])
-            # Another command may have been quicker.
+            # Another command may have unpacked the same packages in the meantime.
             if not root.exists():
                 (work / "root").rename(root)
     return root

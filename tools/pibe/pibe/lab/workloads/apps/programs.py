@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The programs, and what each is made to do in the guest."""
+"""The real programs, and the work that each is given in the guest.
+
+The work is measured in a window: a fixed number of calls that the program's client makes to one
+function of the C library. guest/window.c marks its start and its end for the counter.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,20 +11,24 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Test:
+    """One window of a program's work."""
+
     name: str
     client: str
-    """A command that would go on for longer than the window."""
+    """The command that makes the work. It must outlast the window, and is killed after it."""
     call: str
     """The function of the C library by which the client's work is measured."""
     units: int
-    """How much work the window holds."""
+    """How many units of work, such as requests, the window holds."""
     calls_per_unit: int = 1
     forks: int = 0
-    """No call counts until the client has forked so often."""
+    """Calls are ignored until the client has forked this many times."""
 
 
 @dataclass(frozen=True)
 class Program:
+    """A program, with the Debian packages that it comes from and the script that sets it up."""
+
     name: str
     unit: str
     packages: tuple[str, ...]
@@ -31,11 +39,11 @@ class Program:
     check: str = ""
     """A script that fails unless the work was done properly."""
     measured_scale: int = 1
-    """How many times longer a measured window is, to even out the scheduler's choices."""
+    """A measured window is this many times longer, to even out the scheduler's choices."""
     first_lines: Mapping[str, int] = field(default_factory=dict)
-    """Files of which the guest needs only so much."""
+    """Large files of which the guest needs only the start, with the number of lines to keep."""
     preload: tuple[str, ...] = ()
-    """Further sources in guest/ for the library that the clients are given."""
+    """Further files in guest/ to compile into the library that is preloaded into the clients."""
 
 
 _PAGE = "mkdir /tmp/www && echo 123 >/tmp/www/index.html"
@@ -102,19 +110,27 @@ _SYSBENCH = Program(
     setup=f"{_FILEIO} prepare >/dev/null",
     tests=(
         Test("fileio", f"{_FILEIO} --file-test-mode=rndrw --time=3600 run", "pread", 600),
-        # It takes a mutex, yields, and unlocks.
+        # Each thread locks a mutex, yields and unlocks it, so there is one lock for each yield.
         Test("threads", "sysbench threads --threads=8 --time=3600 run", "pthread_mutex_lock", 2000),
     ),
 )
 
 
 def _latency(name: str, command: str, call: str, units: int, calls_per_unit: int = 1) -> Test:
-    """ENOUGH is how many microseconds LMBench loops for before it looks at the result."""
+    """Define a test that runs one of LMBench's lat_* programs.
+
+    ENOUGH is the number of microseconds for which LMBench loops before it looks at the result. It
+    is set so high that the window ends first.
+    """
     return Test(name, f"ENOUGH=100000000 lat_{command}", call, units, calls_per_unit)
 
 
 def _second_latency(name: str, command: str, call: str, units: int) -> Test:
-    """These first time, in another process, a loop whose cost they subtract. That has to end."""
+    """Define a test for an LMBench program that times two loops, and subtracts the first.
+
+    The first loop runs in a process of its own and must end, so ENOUGH is small. The window opens
+    only after the second fork.
+    """
     return Test(name, f"ENOUGH=$((10000 * scale)) lat_{command}", call, units, forks=2)
 
 

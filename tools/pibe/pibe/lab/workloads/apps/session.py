@@ -12,7 +12,8 @@ from pibe.lab.workloads.apps.programs import PROGRAMS, Program, Test
 from pibe.lab.workloads.workload import compile_c
 
 SET_PATH = "export PATH=$PATH:/usr/bin:/usr/sbin"
-# In the guest, whose init and whose script are spared. Idle servers would still set timers.
+# This kills every process in the guest but init and the script. Servers that were left idle would
+# still set timers, and so add to the next program's counts.
 STOP_PROCESSES = "kill -KILL -1 2>/dev/null || true; wait 2>/dev/null; sleep 1"
 
 _GUEST = Path(__file__).with_name("guest")
@@ -34,7 +35,7 @@ def root_file_system(root: Path, patterns: Iterable[str]) -> Files:
 
 @cache
 def files() -> Files:
-    """The first call in a build directory downloads the programs."""
+    """Return all that the guest needs. The first call in a build directory downloads packages."""
     programs = PROGRAMS.values()
     root = packages.unpacked([name for program in programs for name in program.packages])
     result = root_file_system(root, [name for program in programs for name in program.files])
@@ -53,9 +54,9 @@ def _window(test: Test) -> str:
 
 
 def script(program: Program, scales: Sequence[int] = (1,)) -> str:
-    """Start the program, run its tests with each of these multiples of their work, and stop it.
+    """Return a script that starts the program, runs its tests once for each scale, and stops it.
 
-    For each window the script prints "PROGRAM TEST UNITS".
+    A scale multiplies the work in a window. For each window the script prints "PROGRAM TEST UNITS".
     """
     tests = "".join(_test_script(program, test) for test in program.tests)
     return f"""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Profiles of the programs."""
+"""Record profiles of the real programs, with a kernel's call counters."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from pibe.lab.workloads import training, workload
 from pibe.lab.workloads.apps import session
 from pibe.lab.workloads.apps.programs import PROGRAMS
 
-# So that starting the programs weighs less.
+# Training runs longer windows, so that starting the programs weighs less in the profile.
 _SCALE = 3
 
 
@@ -27,10 +27,11 @@ def train(names: Sequence[str], kernel: Kernel) -> bytes:
         result = workload.run_workload(kernel, _script(), files=session.files())
         return {name: profile.decode() for name, profile in result.files.items()}
 
-    # One boot serves every choice of programs.
+    # One boot records every program, and the cache shares it among all choices of `names`.
     profiles = Workspace.from_environment().results.get([kernel.image, fingerprint()], record_each)
     return training.merged({name: profiles[name].encode() for name in names})
 
 
 def fingerprint() -> str:
+    """Return a hash of what decides the profile, other than the kernel."""
     return digest([_script(), session.files()])

@@ -37,7 +37,10 @@ extern const struct test general_file_tests[];
 extern const struct test general_ipc_tests[];
 extern const struct test general_task_tests[];
 
-/* A test that takes an error path by accident would count the wrong thing. */
+/*
+ * Every result is checked, because a test that took an error path by accident
+ * would count the wrong code.
+ */
 [[noreturn]] void fail(const char *what);
 #define EXPECT(condition) ((condition) ? (void)0 : fail(#condition))
 #define CHECK(call)                    \
@@ -48,7 +51,7 @@ extern const struct test general_task_tests[];
 		result_;               \
 	})
 
-/* What a setup function leaves for its operation. */
+/* A test's setup function leaves these for its operation to use. */
 extern int fd, peer;
 extern char *mapping;
 extern struct sockaddr_in address;

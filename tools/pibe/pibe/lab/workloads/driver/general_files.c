@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* General training: files, directories, devices and descriptors. */
+/*
+ * The tests of the suite "general" that use files, directories, devices and
+ * descriptors. The suite broadens the training run.
+ */
 
 #include <dirent.h>
 #include <errno.h>

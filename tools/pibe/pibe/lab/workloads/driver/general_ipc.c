@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* General training: pipes, sockets and waiting for them. */
+/*
+ * The tests of the suite "general" that use pipes and sockets, and wait for
+ * them. The suite broadens the training run.
+ */
 
 #include <errno.h>
 #include <netinet/tcp.h>

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* General training: memory, processes, threads, signals and time. */
+/*
+ * The tests of the suite "general" that use memory, processes, threads, signals
+ * and time. The suite broadens the training run.
+ */
 
 #include <pthread.h>
 #include <sched.h>
@@ -86,7 +89,10 @@ static void *announce(void *)
 	return NULL;
 }
 
-/* A pipe stands in for pthread_join(), because futexes are held out. */
+/*
+ * A pipe takes the place of pthread_join(). That would use a futex, and futexes
+ * are reserved for the suite "held-out".
+ */
 static void run_thread(void)
 {
 	pthread_t thread;
@@ -102,7 +108,8 @@ static void *sleep_forever(void *)
 		pause();
 }
 
-/* Once the descriptor table is shared, every use of a file takes a reference.
+/*
+ * Once the descriptor table is shared, every use of a file takes a reference.
  */
 static void open_file_with_thread(void)
 {

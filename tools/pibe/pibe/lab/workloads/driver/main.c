@@ -54,7 +54,10 @@ static void run_test(const struct test *test, unsigned int iterations)
 		MARK(MARKER_START);
 		repeat(test, iterations);
 		MARK(MARKER_STOP);
-		/* Servers die first, or they would see their client vanish. */
+		/*
+		 * Kill the test's servers first, or they would fail when their
+		 * client exits.
+		 */
 		signal(SIGTERM, SIG_IGN);
 		CHECK(kill(0, SIGTERM));
 		_exit(0);

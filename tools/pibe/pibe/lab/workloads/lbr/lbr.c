@@ -21,7 +21,10 @@
 
 #define DEPTH 32
 
-/* A callback's argument has an instruction's size above its address. */
+/*
+ * A callback gets only one argument, so an instruction's size is packed into
+ * the top byte of its address. In a kernel address that byte is all ones.
+ */
 #define SIZE_SHIFT 56
 
 struct record {

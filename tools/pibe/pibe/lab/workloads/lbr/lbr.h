@@ -2,7 +2,11 @@
 #ifndef PIBE_BENCH_LBR_H
 #define PIBE_BENCH_LBR_H
 
-/* Markers like those of ../marker.h, which enclose single tests. */
+/*
+ * These markers start and stop the recording of branches. They differ from
+ * those in ../marker.h, because the driver executes those around each of its
+ * tests.
+ */
 #define MARKER_SAMPLE 0x50494233
 #define MARKER_PAUSE 0x50494232
 

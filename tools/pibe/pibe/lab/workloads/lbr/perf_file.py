@@ -28,13 +28,13 @@ _HEADER_BUILD_ID, _HEADER_OSRELEASE, _HEADER_BRANCH_STACK = 2, 4, 15
 
 
 class Text(NamedTuple):
-    """That of the kernel, whose file is KERNEL_FILE, or of a module."""
+    """Where the code of the kernel or of a module lies. The kernel's `file` is KERNEL_FILE."""
 
     file: str
     extent: range
     build_id: str
     filed_under: str = ""
-    """The name that its build ID has, if that is not `file`."""
+    """The file name under which perf.data lists its build ID, if that is not `file`."""
 
 
 def kernel_text(vmlinux: Binary, offset: int = 0) -> Text:

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Run a command in a guest, and have lbr.c cut windows for as long.
+ * Run a command in a guest, and have lbr.c record branches while it runs.
  *
  * Usage: sampled COMMAND [ARGUMENT...]
  */

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The training run, sampled and not counted."""
+"""Make a profile of the training run from emulated branch records, with no call counters."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,8 @@ from pibe.lab.workloads.lbr import windows
 from pibe.sampling import perf_text, sources
 from pibe_kbuild.profile import Profile, format_profile
 
-# Primes, so that no loop keeps step with them. Each gives 40,000 to 50,000 windows.
+# The periods are prime, so that no loop keeps in step with them. Each gives 40,000 to 50,000
+# windows.
 PERIODS = {"branches": 1009, "instructions": 7001}
 
 
@@ -22,17 +23,19 @@ def record(
     divisor: int = 1,
     cmdline: str = "",
 ) -> dict[str, windows.Records]:
+    """Run `suites`, and return their windows by the event whose period ended them."""
     script = f"sleep {workload.IDLE_SECONDS}\nsampled {workload.driver_command(suites, divisor)}"
     return windows.record(kernel, script, periods, cmdline=f"nokaslr {cmdline}").windows
 
 
 def resolve(kernel: Kernel, records: windows.Records) -> Profile:
+    """Turn windows into a profile, by the code that "pibe import" uses for perf's text."""
     resolver, samples = perf_text.read(windows.as_text(records), kernel.name, kernel.vmlinux, [])
     return resolver.profile(samples)
 
 
 def train(kernel: Kernel) -> bytes:
-    """Return the profile that windows of 32 records give on any kernel."""
+    """Return a profile from windows of 32 records. The kernel needs no profiling option."""
     records = record(kernel, {"branches": PERIODS["branches"]})["branches"]
     return format_profile(resolve(kernel, records))
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Cut windows from a guest with lbr.c, and put them into the forms that their readers take."""
+"""Record windows of a guest's branches with lbr.c, and convert them for their readers."""
 
 import struct
 import tempfile
@@ -18,13 +18,13 @@ SOURCES = Path(__file__).parent
 DEPTH = 32
 
 Records = NDArray[np.uint64]
-"""By window, then newest record first, then source and target."""
+"""Indexed by window, then by record (newest first), then 0 for the source or 1 for the target."""
 
 
 @dataclass(frozen=True)
 class Recording:
     windows: dict[str, Records]
-    """By the event whose period ended them."""
+    """The keys are the events that were counted to end a window: "branches" or "instructions"."""
     guest: guest.Result
 
 
@@ -38,7 +38,7 @@ def record(
     qemu_args: Sequence[str] = (),
     files: Mapping[str, Path | bytes] | None = None,
 ) -> Recording:
-    """Run `script`, and cut windows while it runs `sampled COMMAND`.
+    """Run `script`, and record windows for as long as it runs `sampled COMMAND`.
 
     The keys of `periods` are "branches" and "instructions". The kernel's modules are in /modules.
     """
@@ -91,7 +91,10 @@ def replay(
     cmdline: str = "nokaslr",
     qemu_args: Sequence[str] = (),
 ) -> bytes:
-    """Return the sampler's file after it has counted `windows`, which are of the same machine."""
+    """Feed `windows` to the kernel's sampler, and return its debugfs file "samples".
+
+    The windows must come from the same kernel and machine settings, so that their addresses match.
+    """
     script = """
         insmod /pibe_replay.ko
         cd /sys/kernel/debug

@@ -15,7 +15,11 @@ struct step {
 	long result;
 };
 
-/* Operations are data, so that the optimiser cannot tell one caller from another. */
+/*
+ * An operation is a table of system calls and not a function. All of them then
+ * enter the kernel from one place, as they would from user space, and the
+ * optimiser cannot tell one caller from another.
+ */
 struct operation {
 	const char *name;
 	unsigned int nr_steps;
@@ -31,7 +35,9 @@ long checked_call(const struct step *step);
 /* Makes a system call for the set-up, and panics if it fails. */
 #define must(name, ...) checked_call(&(struct step){ __NR_##name, { __VA_ARGS__ } })
 
-/* To the standard output of the process. */
+/*
+ * Writes to the standard output of the host process that this kernel runs as.
+ */
 void print(const char *text);
 
 void start_counting(void);

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * pibe_defence=NAME leaves one defence of the three, or none. The code becomes
- * that of an x86 kernel that is built with that defence alone, after its boot
- * on a CPU that needs no thunk of its own. A site that is changed here gets no
- * switch, as there.
+ * The boot option pibe_defence=NAME keeps one of the three defences, or none,
+ * by patching the others out. The code then matches that of an x86 kernel built
+ * with that defence alone, on a CPU that needs no stock thunk. As in that
+ * kernel, a site that is patched here gets no switch.
  */
 #include <linux/init.h>
 #include <linux/irqflags.h>
@@ -30,7 +30,11 @@ static int __init choose_defence(char *name)
 }
 __setup("pibe_defence=", choose_defence);
 
-/* No table lists the sites. Other bytes pass for one at one place in 2^40. */
+/*
+ * Call @patch for each direct call or jump to @target. No table lists those
+ * sites, so search the text for their five bytes. The chance that other bytes
+ * match is about one in 2^39 at each place.
+ */
 static void __init patch_branches(const void *target, void (*patch)(u8 *site, int reg), int reg)
 {
 	for (u8 *site = (u8 *)_stext; site + JMP32_INSN_SIZE <= (u8 *)_etext; site++) {
@@ -78,7 +82,10 @@ static void __init leave_defence(void)
 		return;
 
 	for (int reg = 0; reg < PIBE_NR_REGISTERS; reg++) {
-		/* With none, the sites stay, so that call switches can be timed alone. */
+		/*
+		 * For "none", the sites still go to the thunks, which become
+		 * plain jumps. Call switches can then be timed alone.
+		 */
 		if (!strcmp(defence, "return"))
 			patch_branches(__x86_indirect_thunk_array[reg], bare_indirect, reg);
 		write_indirect(__x86_indirect_thunk_array[reg], MODRM_JMP, reg);
@@ -105,5 +112,5 @@ static int __init apply_defence(void)
 	print("\ndefence: chosen\n");
 	return 0;
 }
-/* Before the switches. */
+/* This must run before the arch_initcall that applies the switches. */
 core_initcall(apply_defence);

@@ -20,7 +20,7 @@
 #define ROUNDS		8
 #define BURSTS		12
 #define BURST_LENGTH	200
-/* More than a branch predictor can learn by heart. */
+/* The mix is longer than any sequence that a branch predictor can memorise. */
 #define MIX_LENGTH	20000
 #define TRAINING_LENGTH	10000
 #define LEARNING_EPOCHS	10
@@ -28,7 +28,10 @@
 
 static u8 sequence[MIX_LENGTH];
 
-/* Stands for the entry code: one way in for all calls, which inlining cannot remove. */
+/*
+ * This takes the place of the x86 entry code: every system call goes through
+ * this one function, which is never inlined.
+ */
 noinline long enter_kernel(const struct step *step)
 {
 	const long *arg = step->args;
@@ -78,7 +81,10 @@ static u64 time_operation(unsigned int op)
 	return best;
 }
 
-/* Every kernel gets the same order, which no training run has. */
+/*
+ * The seed is fixed, so every kernel is timed on the same order. No training
+ * run uses that order.
+ */
 static u64 time_mix(void)
 {
 	struct rnd_state random;
@@ -136,7 +142,10 @@ static void train(void)
 	print_profile();
 }
 
-/* The learner's epochs are as short as they can be, and it runs while this sleeps. */
+/*
+ * Let a JumpSwitch kernel learn its targets before it is timed. It is booted
+ * with short epochs, and its learner runs during the sleeps.
+ */
 static void learn(void)
 {
 	for (int epoch = 0; epoch < LEARNING_EPOCHS; epoch++) {

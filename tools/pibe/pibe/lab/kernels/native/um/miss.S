@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The product's recorder, for a kernel with one CPU. */
+/*
+ * Build x86's code that records the misses of JumpSwitches. This kernel has one
+ * CPU, so its per-CPU variables are plain ones.
+ */
 
 #define PER_CPU_VAR(variable) variable(%rip)
 

@@ -121,7 +121,9 @@ void prepare_operations(void)
 	add_round_trip("udp", open_inet_sockets(SOCK_DGRAM));
 	add_round_trip("tcp", open_inet_sockets(SOCK_STREAM));
 
-	/* Last, so that the lowest free descriptor stays the same. */
+	/*
+	 * This comes last, so that open() always returns the same descriptor.
+	 */
 	fd = must(open, (long)PATH, O_RDONLY);
 	must(close, fd);
 	add("open", (struct step){ __NR_open, { (long)PATH, O_RDONLY }, fd },

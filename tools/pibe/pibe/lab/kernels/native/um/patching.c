@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Writing to the text. With one CPU, that needs no more than the host's leave. */
+/*
+ * The text_poke functions that PIBE's switches use, for User-Mode Linux. It has
+ * one CPU, so it is enough to have the host make the pages writable.
+ */
 
 #include <linux/cache.h>
 #include <linux/irqflags.h>

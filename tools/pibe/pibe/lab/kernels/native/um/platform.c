@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What arch/x86 gives PIBE, and User-Mode Linux does not. */
+/*
+ * Apply the switches at boot, handle pibe=, and report the switches in the
+ * status file. In an x86 kernel, arch/x86/pibe/harden/ does this.
+ */
 
 #include <linux/init.h>
 #include <linux/pibe.h>

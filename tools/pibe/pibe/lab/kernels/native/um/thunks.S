@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The product's return thunk, and the retpolines as pibe_patch_text() leaves them. */
+/*
+ * PIBE's own return thunk, and fenced retpolines like those that an x86 kernel
+ * has once pibe_patch_text() has run.
+ */
 
 #include "../../x86/pibe/harden/thunks.S"
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The benchmark's "user" memory is the kernel's own. User-Mode Linux would walk
- * page tables for each copy; x86 just copies.
+ * The benchmark runs inside the kernel, so its "user" memory is the kernel's
+ * own. User-Mode Linux would walk page tables for each copy. These plain copies
+ * replace that, since x86 just copies too.
  */
 #include <linux/string.h>
 #include <linux/uaccess.h>

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * dbench starts its clients with one System V segment and one semaphore, which
- * the demo's kernels lack. Preloaded, this gives it both in shared memory. Its
- * workload uses neither.
+ * dbench starts its clients with one System V segment and one semaphore, but
+ * the demo's kernels have no System V IPC. This library is preloaded into
+ * dbench and imitates both in shared memory. The measured work uses neither.
  */
 
 #include <stdatomic.h>
@@ -36,7 +36,10 @@ void *shmat(int, const void *, int)
 	return segment;
 }
 
-/* Only ever asked to remove the segment, which goes with its last user. */
+/*
+ * dbench calls this only to remove the segment. The mapping goes away by itself
+ * when its last user exits.
+ */
 int shmctl(int, int, struct shmid_ds *)
 {
 	return 0;

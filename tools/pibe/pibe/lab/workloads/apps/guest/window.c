@@ -24,7 +24,10 @@
 
 #define SETTLE_MICROSECONDS 1000
 
-/* Fits every function that takes only integers and pointers, up to six. */
+/*
+ * This type can stand for any function that takes up to six integers or
+ * pointers.
+ */
 typedef long function(long, long, long, long, long, long);
 
 static long window_calls, forks_left;
@@ -63,7 +66,10 @@ static void count_call(void)
 	long earlier = atomic_fetch_add(calls, 1);
 
 	if (earlier == warm_up / 2) {
-		/* LMBench polls its parent until that has had the CPU. */
+		/*
+		 * LMBench's child polls until its parent has run. Let the
+		 * parent run now, so that the polling ends before the window.
+		 */
 		usleep(SETTLE_MICROSECONDS);
 	} else if (earlier == warm_up) {
 		MARK(MARKER_START);
