@@ -26,8 +26,8 @@ kernel-sources = Kconfig.pibe $(lab)/kernels/native/um/Kconfig \
 	$(filter-out $(bench-sources) $(hooks) $(macro-lists), \
 		$(call find,arch include kernel selftests scripts/pibe/objtool $(lab),[chS]))
 plugin := $(PIBE_BUILD)/obj/thunks/scripts/pibe/pibe.so
-plugin-sources := $(wildcard scripts/pibe/plugin/*.cpp)
-plugin-headers := $(wildcard scripts/pibe/plugin/*.h)
+plugin-sources := $(wildcard scripts/pibe/plugin/*.cpp scripts/pibe/plugin/*/*.cpp)
+plugin-headers := $(filter-out scripts/pibe/plugin/test/%,$(call find,scripts/pibe/plugin,h))
 shell-scripts = .ci/run $(call find,scripts selftests tools,sh)
 
 tidy-targets := $(addprefix tidy/,$(plugin-sources))
@@ -161,4 +161,5 @@ shellcheck:
 # libstdc++ 12's stable_sort() calls a function that it has deprecated itself.
 $(tidy-targets): tidy/%:
 	nice clang-tidy-22 --quiet --warnings-as-errors='*' $* -- -Wno-deprecated-declarations \
+		-Iscripts/pibe/plugin \
 		$(patsubst -I%,-isystem %,$(shell llvm-config-22 --cxxflags))

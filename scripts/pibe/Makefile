@@ -2,8 +2,8 @@
 #
 # What the LTO links need: the LLVM plugin, and the checked profile.
 
-plugin-sources := $(notdir $(wildcard $(src)/plugin/*.cpp))
-plugin-objs := $(addprefix plugin/, $(plugin-sources:.cpp=.o))
+plugin-sources := $(wildcard $(src)/plugin/*.cpp $(src)/plugin/*/*.cpp)
+plugin-objs := $(patsubst $(src)/%.cpp,%.o,$(plugin-sources))
 
 # A package of headers takes both as they are, when it rebuilds other host programs.
 ifeq ($(KBUILD_EXTMOD),)
@@ -19,6 +19,7 @@ endif
 
 # libstdc++ 12 warns about its own std::stable_sort().
 plugin-cxxflags += -Wall -Wno-deprecated-declarations -O1 -fPIC
+plugin-cxxflags += -I$(src)/plugin
 
 quiet_cmd_plugin_cxx = HOSTCXX $@
       cmd_plugin_cxx = $(HOSTCXX) -Wp,-MMD,$(depfile) $(plugin-cxxflags) $(HOSTCXXFLAGS) -c -o $@ $<

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What the LLVM plugin adds to each link (vmlinux or a module) that it
- * instruments. scripts/pibe/plugin/Instrument.cpp writes these layouts.
+ * instruments. scripts/pibe/plugin/Transform/Instrument.cpp writes these layouts.
  */
 #ifndef _KERNEL_PIBE_COUNTERS_UNIT_H
 #define _KERNEL_PIBE_COUNTERS_UNIT_H

@@ -2,11 +2,11 @@
 //
 // The steps of an optimising link, in order.
 
-#include "Inference.h"
-#include "Options.h"
-#include "Passes.h"
-#include "Policies.h"
-#include "SwitchMarks.h"
+#include "Optimize.h"
+#include "Policy/Policies.h"
+#include "Profile/Inference.h"
+#include "Support/Options.h"
+#include "Transform/SwitchMarks.h"
 #include "llvm/Support/FormatVariadic.h"
 #include <numeric>
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include "Decisions.h"
-#include "Counts.h"
-#include "DebugMarks.h"
-#include "Options.h"
-#include "Size.h"
+#include "Output/Decisions.h"
+#include "Output/DebugMarks.h"
+#include "Profile/Counts.h"
+#include "Support/Options.h"
+#include "Support/Size.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/Support/CRC.h"

@@ -8,7 +8,7 @@
 #ifndef PIBE_DECISIONS_H
 #define PIBE_DECISIONS_H
 
-#include "KernelRules.h"
+#include "Rules/KernelRules.h"
 
 namespace pibe {
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include "InlinedList.h"
-#include "Sites.h"
+#include "Output/InlinedList.h"
+#include "Support/Sites.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 

@@ -4,8 +4,8 @@
 // Hardening with Profile-Guided Indirect Branch Elimination", ASPLOS 2021. The
 // defaults are the best setting of its Table 5.
 
-#include "Options.h"
-#include "Policies.h"
+#include "Policy/Policies.h"
+#include "Support/Options.h"
 #include "llvm/Analysis/AssumptionCache.h"
 #include "llvm/Analysis/InlineCost.h"
 #include "llvm/Analysis/TargetTransformInfo.h"

@@ -5,8 +5,8 @@
 // inlining. The planner makes the move that saves most time per byte, again and
 // again, until the size budget is spent.
 
-#include "Options.h"
-#include "Policies.h"
+#include "Policy/Policies.h"
+#include "Support/Options.h"
 #include "llvm/IR/Instructions.h"
 
 using namespace llvm;

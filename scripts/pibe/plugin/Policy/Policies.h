@@ -5,8 +5,8 @@
 #ifndef PIBE_POLICIES_H
 #define PIBE_POLICIES_H
 
-#include "Editor.h"
-#include "Profile.h"
+#include "Profile/Profile.h"
+#include "Transform/Editor.h"
 #include <queue>
 
 namespace pibe {

@@ -4,8 +4,8 @@
 // flows out. That settles many branches. The others keep the compiler's guess
 // and the source's likely(), which a mere estimate would only make worse.
 
-#include "Inference.h"
-#include "KernelRules.h"
+#include "Profile/Inference.h"
+#include "Rules/KernelRules.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/Analysis/PostDominators.h"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include "Counts.h"
+#include "Profile/Counts.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/Metadata.h"
 

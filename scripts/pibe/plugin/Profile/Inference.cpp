@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include "Inference.h"
-#include "KernelRules.h"
+#include "Profile/Inference.h"
+#include "Rules/KernelRules.h"
 #include "llvm/ADT/SCCIterator.h"
 #include "llvm/Analysis/BlockFrequencyInfo.h"
 #include "llvm/Analysis/CallGraph.h"

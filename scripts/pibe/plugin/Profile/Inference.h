@@ -5,7 +5,7 @@
 #ifndef PIBE_INFERENCE_H
 #define PIBE_INFERENCE_H
 
-#include "Counts.h"
+#include "Profile/Counts.h"
 #include "llvm/IR/PassManager.h"
 
 namespace pibe {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include "Profile.h"
-#include "Counts.h"
-#include "Renames.h"
+#include "Profile/Profile.h"
+#include "Profile/Counts.h"
+#include "Profile/Renames.h"
 #include "llvm/ADT/Hashing.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringSet.h"

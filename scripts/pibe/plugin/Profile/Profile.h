@@ -5,7 +5,7 @@
 #ifndef PIBE_PROFILE_H
 #define PIBE_PROFILE_H
 
-#include "Counts.h"
+#include "Profile/Counts.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"

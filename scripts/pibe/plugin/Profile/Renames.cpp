@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include "Renames.h"
-#include "Options.h"
+#include "Profile/Renames.h"
+#include "Support/Options.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/Support/FileSystem.h"
 

@@ -5,7 +5,7 @@
 #ifndef PIBE_RENAMES_H
 #define PIBE_RENAMES_H
 
-#include "Sites.h"
+#include "Support/Sites.h"
 
 namespace pibe {
 

@@ -5,8 +5,8 @@
 #ifndef PIBE_KERNELRULES_H
 #define PIBE_KERNELRULES_H
 
-#include "OptOuts.h"
-#include "Sites.h"
+#include "Rules/OptOuts.h"
+#include "Support/Sites.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/IR/PassManager.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include "OptOuts.h"
-#include "Sites.h"
+#include "Rules/OptOuts.h"
+#include "Support/Sites.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/GlobPattern.h"
 

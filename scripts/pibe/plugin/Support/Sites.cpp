@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include "Sites.h"
-#include "LLVMVersions.h"
-#include "Options.h"
+#include "Support/Sites.h"
+#include "Support/LLVMVersions.h"
+#include "Support/Options.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/InlineAsm.h"

@@ -2,7 +2,7 @@
 //
 // The figures are averages over x86-64 kernel code.
 
-#include "Size.h"
+#include "Support/Size.h"
 #include "llvm/IR/IntrinsicInst.h"
 
 using namespace llvm;

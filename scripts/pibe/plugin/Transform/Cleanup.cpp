@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include "Cleanup.h"
-#include "Promotion.h"
-#include "Sites.h"
+#include "Transform/Cleanup.h"
+#include "Support/Sites.h"
+#include "Transform/Promotion.h"
 #include "llvm/Analysis/GlobalsModRef.h"
 #include "llvm/IR/AttributeMask.h"
 #include "llvm/IR/Module.h"

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include "Editor.h"
-#include "DebugMarks.h"
-#include "Options.h"
-#include "Promotion.h"
-#include "Size.h"
-#include "SlowPaths.h"
+#include "Transform/Editor.h"
+#include "Output/DebugMarks.h"
+#include "Support/Options.h"
+#include "Support/Size.h"
+#include "Transform/Promotion.h"
+#include "Transform/SlowPaths.h"
 #include "llvm/Analysis/OptimizationRemarkEmitter.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicInst.h"

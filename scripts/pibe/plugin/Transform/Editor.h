@@ -6,11 +6,11 @@
 #ifndef PIBE_EDITOR_H
 #define PIBE_EDITOR_H
 
-#include "Cleanup.h"
-#include "Counts.h"
-#include "Decisions.h"
-#include "InlinedList.h"
-#include "KernelRules.h"
+#include "Output/Decisions.h"
+#include "Output/InlinedList.h"
+#include "Profile/Counts.h"
+#include "Rules/KernelRules.h"
+#include "Transform/Cleanup.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/IR/ValueHandle.h"
 #include "llvm/IR/ValueMap.h"

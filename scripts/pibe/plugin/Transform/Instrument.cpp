@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// Puts a counter before every call. kernel/pibe/counters/unit.h describes the result.
+// Puts a counter before every call. kernel/pibe/counters/unit.h describes the
+// result.
 
-#include "KernelRules.h"
-#include "Passes.h"
-#include "Sites.h"
+#include "Transform/Instrument.h"
+#include "Rules/KernelRules.h"
+#include "Support/Sites.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"

@@ -3,8 +3,8 @@
 // A promoted call is a guess, and the CPU may mispredict its compare. The guard
 // then hands the callee poison, in place of pointers meant for another target.
 
-#include "Promotion.h"
-#include "Options.h"
+#include "Transform/Promotion.h"
+#include "Support/Options.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include "SlowPaths.h"
-#include "Counts.h"
-#include "KernelRules.h"
-#include "Size.h"
+#include "Transform/SlowPaths.h"
+#include "Profile/Counts.h"
+#include "Rules/KernelRules.h"
+#include "Support/Size.h"
 #include "llvm/Analysis/CFG.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"

@@ -4,7 +4,7 @@
 // objtool completes the plan. The marks that tell it the counts add no
 // instruction. scripts/pibe/objtool/marks.h describes them.
 
-#include "SwitchMarks.h"
+#include "Transform/SwitchMarks.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"

@@ -3,7 +3,7 @@
 #ifndef PIBE_SWITCHMARKS_H
 #define PIBE_SWITCHMARKS_H
 
-#include "Editor.h"
+#include "Transform/Editor.h"
 
 namespace pibe {
 

@@ -37,7 +37,7 @@ _RECENT_CHAINS = 4096
 
 
 class Mark(IntFlag):
-    """What PIBE did to a call. Matches scripts/pibe/plugin/DebugMarks.h."""
+    """What PIBE did to a call. Matches scripts/pibe/plugin/Output/DebugMarks.h."""
 
     NONE = 0
     INLINED = 1

@@ -306,7 +306,7 @@ def test_a_failed_profiler_releases_the_tree_that_waits(project):
         ("native/um/driver.c", ALL_STEPS),
         ("native/um.toml", ALL_STEPS),
         ("overlay/kernel/pibe/status.c", ALL_STEPS),
-        ("overlay/scripts/pibe/plugin/Planner.cpp", {"um-profile", "um-training", *TRAINED}),
+        ("overlay/scripts/pibe/plugin/Policy/Planner.cpp", {"um-profile", "um-training", *TRAINED}),
         ("build/native.profile", TRAINED),
     ],
 )

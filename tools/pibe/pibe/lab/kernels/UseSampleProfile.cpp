@@ -4,7 +4,7 @@
 // the compiler can add. Adding it at the start of the link lets the kernel
 // "llvm-pgo" share the objects of the kernels that it is compared with.
 
-#include "LLVMVersions.h"
+#include "Support/LLVMVersions.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
 
