@@ -358,7 +358,7 @@ static void guess_calls(struct call_graph *graph)
 
 bool read_call_graph(const struct branches *branches, struct call_graph *graph)
 {
-	struct section *marks = find_section_by_name(branches->elf, ".discard.pibe_marks");
+	struct section *marks = find_section_by_name(branches->elf, MARKS_SECTION);
 
 	if (!marks && !opts.jumpswitch)
 		return false;

@@ -7,29 +7,7 @@
 #define _OBJTOOL_PIBE_MARKS_H
 
 #include "branches.h"
-
-enum mark_kind {
-	/* Before a call. The first three leave the target to the machine code. */
-	MARK_DIRECT,
-	MARK_BUILTIN,
-	MARK_ASM,
-	MARK_INDIRECT,
-	MARK_STATIC,
-	/* The target is a function, and the weight how often it is entered. */
-	MARK_C_FUNCTION,
-	MARK_REGISTER_SAVING_FUNCTION,
-	/* The weight is the room for switches, as a fraction of the text. */
-	MARK_STUB_BUDGET,
-	/* The target matches CONFIG_PIBE_NO_OPTIMIZE. */
-	MARK_LEFT_ALONE,
-};
-
-struct mark {
-	u64 place;
-	u64 target;
-	u32 kind;
-	float weight;
-};
+#include "mark_format.h"
 
 /**
  * struct function - code whose returns could share a switch

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include "Output/InlinedList.h"
+#include "Support/KernelInterface.h"
 #include "Support/Sites.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
 using namespace llvm;
 using namespace pibe;
-
-static constexpr StringLiteral ListSymbol = "__pibe_inlined";
 
 void InlinedList::add(const Function &F) {
   for (StringRef Symbol : symbolsOf(F))
@@ -29,10 +28,10 @@ void InlinedList::define(Module &M) const {
   List->setVisibility(GlobalValue::HiddenVisibility);
 
   // vmlinux declares it.
-  if (GlobalValue *Declared = M.getNamedValue(ListSymbol)) {
+  if (GlobalValue *Declared = M.getNamedValue(InlinedListSymbol)) {
     Declared->replaceAllUsesWith(List);
     Declared->eraseFromParent();
   }
-  List->setName(ListSymbol);
+  List->setName(InlinedListSymbol);
   appendToUsed(M, List);
 }

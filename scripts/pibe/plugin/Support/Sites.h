@@ -6,15 +6,13 @@
 #ifndef PIBE_SITES_H
 #define PIBE_SITES_H
 
+#include "Support/KernelInterface.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/IR/InstrTypes.h"
 #include "llvm/Support/StringSaver.h"
 
 namespace pibe {
-
-/// Matches enum pibe_kind in kernel/pibe/common/kind.h.
-enum class SiteKind { Direct, Builtin, Asm, Indirect, Static };
 
 /// The symbol of an assembly call through a register or a table.
 inline constexpr llvm::StringLiteral UnknownSymbol = "[unknown]";

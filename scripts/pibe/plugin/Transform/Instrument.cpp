@@ -5,6 +5,7 @@
 
 #include "Transform/Instrument.h"
 #include "Rules/KernelRules.h"
+#include "Support/KernelInterface.h"
 #include "Support/Sites.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/IR/IRBuilder.h"
@@ -13,9 +14,6 @@
 
 using namespace llvm;
 using namespace pibe;
-
-/// PIBE_CHUNK_COUNTERS.
-static constexpr unsigned ChunkCounters = 4096;
 
 namespace {
 
@@ -108,7 +106,7 @@ void Instrumenter::countTarget(const Site &S, GlobalVariable *Table,
     Target = B.CreateLoad(B.getPtrTy(), staticCallKey(*S.Call),
                           /*isVolatile=*/true);
   B.CreateCall(
-      M.getOrInsertFunction("__pibe_count_target", B.getVoidTy(), B.getPtrTy(),
+      M.getOrInsertFunction(CountTargetSymbol, B.getVoidTy(), B.getPtrTy(),
                             B.getPtrTy()),
       {B.CreateConstGEP2_32(Table->getValueType(), Table, 0, Index), Target});
 }
@@ -144,7 +142,7 @@ void Instrumenter::run() {
 
   Constant *Text = ConstantDataArray::getString(M.getContext(), Strings);
   GlobalVariable *Unit =
-      define("__pibe_unit",
+      define(UnitSymbol,
              ConstantStruct::getAnon(
                  {Chunks, Table, defineTable("pibe.functions", Targets),
                   define("pibe.strings", Text, /*IsConstant=*/true),

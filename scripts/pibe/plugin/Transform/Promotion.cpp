@@ -4,6 +4,7 @@
 // then hands the callee poison, in place of pointers meant for another target.
 
 #include "Transform/Promotion.h"
+#include "Support/KernelInterface.h"
 #include "Support/Options.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
@@ -15,8 +16,6 @@
 using namespace llvm;
 using namespace pibe;
 
-/// PIBE_POISON in arch/x86/pibe/switch/switch.h.
-static constexpr int64_t Poison = -0x100000;
 /// As many as can be in registers at once, with room to spare.
 static constexpr size_t MaxGuardedAtOnce = 6;
 static constexpr double BranchWeightScale = 1 << 20;

@@ -2,9 +2,10 @@
 //
 // Return addresses, tail calls and assembly exist only in the machine code, so
 // objtool completes the plan. The marks that tell it the counts add no
-// instruction. scripts/pibe/objtool/marks.h describes them.
+// instruction. scripts/pibe/objtool/mark_format.h describes them.
 
 #include "Transform/SwitchMarks.h"
+#include "Support/KernelInterface.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
@@ -13,17 +14,12 @@
 using namespace llvm;
 using namespace pibe;
 
-namespace {
-/// enum mark_kind, after the kinds of site.
-enum MarkKind { CFunction = 5, RegisterSavingFunction, StubBudget, LeftAlone };
-} // namespace
-
 static std::string mark(unsigned Kind, StringRef Place, const Function *Target,
                         double Weight) {
   std::string Symbol = Target ? ("\"" + Target->getName() + "\"").str() : "0";
-  return formatv(".pushsection .discard.pibe_marks\n"
-                 ".quad {0}, {1}\n.long {2}, {3}\n.popsection\n",
-                 Place, Symbol, Kind,
+  return formatv(".pushsection {0}\n"
+                 ".quad {1}, {2}\n.long {3}, {4}\n.popsection\n",
+                 StringRef(MarksSection), Place, Symbol, Kind,
                  bit_cast<uint32_t>(static_cast<float>(Weight)));
 }
 
