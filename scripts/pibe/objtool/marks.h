@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The weighted call graph of the machine code, from the marks that the LLVM
- * plugin leaves in .discard.pibe_marks.
+ * The call graph of the machine code, weighted by how often each call runs. The
+ * weights come from the marks that the LLVM plugin leaves; see mark_format.h.
  */
 #ifndef _OBJTOOL_PIBE_MARKS_H
 #define _OBJTOOL_PIBE_MARKS_H

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// The steps of an optimising link, in order.
+// The steps of an optimising link, in order: read the profile, fill in the
+// counts that it lacks, let a policy promote and inline, clean up, and leave
+// the records that the kernel, objtool and "pibe explain" need.
 
 #include "Optimize.h"
 #include "Policy/Policies.h"
@@ -23,8 +25,9 @@ static cl::opt<double>
     GeneralShare("pibe-general", cl::init(5),
                  cl::desc("Its weight, as a percentage of the profile"));
 
-/// Any workload spends this much in vmlinux, and any recent profile fits
-/// better.
+/// A profile is rejected for vmlinux if less than 5% of all its weight matches
+/// a call, or less than half of the weight that belongs to vmlinux's files. Any
+/// profile of a similar kernel does better than that.
 static constexpr double MinShareOfVmlinux = 0.05, MinMatched = 0.5;
 
 static Error checkFit(const ProfileFit &Fit) {

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+//
+// The entry point of an optimising link (-pibe-profile).
 
 #ifndef PIBE_OPTIMIZE_H
 #define PIBE_OPTIMIZE_H

@@ -1,8 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// Registers PIBE's passes at the end of the full-LTO pipeline. There the calls
-// that remain are those of the binary, in the profiling kernel and in the
-// optimised one alike.
+// The entry point of the plugin. It registers one pass, which either
+// instruments a link (vmlinux or a module) or optimises it. The pass runs at
+// the end of the full-LTO pipeline. The calls that remain there are those of
+// the binary, in the profiling kernel and in the optimised one alike.
+//
+// The folders are layers. Each includes only from those before it in this list:
+// Support/ (options, call sites, sizes), Rules/ (what may be done), Profile/
+// (how often each call runs), Output/ (what was done), Transform/ (the changes
+// to the IR) and Policy/ (which changes to make).
 
 #include "Optimize.h"
 #include "Support/LLVMVersions.h"

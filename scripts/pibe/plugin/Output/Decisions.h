@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// What "pibe explain" and "pibe report" cannot learn from the binary: which
-// calls went, why the others stayed, and how often each runs. Remarks lack the
-// final state of a call, and take seconds to parse.
+// Writes the record that "pibe explain" and "pibe report" read. It holds what
+// they cannot learn from the binary: which calls were removed, why the others
+// were kept, and how often each runs. LLVM's remarks would not do, as they lack
+// the final state of a call and take seconds to parse.
 // Documentation/pibe/explain.rst describes the rows.
 
 #ifndef PIBE_DECISIONS_H
@@ -19,17 +20,20 @@ public:
                    llvm::StringRef OptOut = "");
   void addNewSize(const llvm::Function &F, unsigned Bytes);
 
-  /// Call this before the call goes.
+  /// Record that \p S is inlined. Call this while the instruction still exists.
   void addInlined(const Site &S);
-  /// A call that stays, and of whose runs \p Share go to \p Callee.
+  /// Record a call that was kept. The fraction \p Share of its runs go to \p
+  /// Callee.
   void addKept(const Site &S, const llvm::Function *Callee, double Share,
                std::optional<Refusal> Why);
 
   /// Write the file that -pibe-decisions names, if any. \p InlinedList is the
-  /// text in __pibe_inlined, by which a reader knows the binary.
+  /// text of __pibe_inlined. Its checksum is written too, so that a reader can
+  /// tell whether the record belongs to a given binary.
   llvm::Error write(llvm::StringRef InlinedList) const;
 
-  /// The binary says all there is to say of any other call.
+  /// Whether \p S was profiled or made by the plugin. Any other call needs no
+  /// row, because the binary shows all there is to know about it.
   static bool isWorthARow(const Site &S);
 
 private:

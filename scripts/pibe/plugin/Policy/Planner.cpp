@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// Every return and indirect call starts in a thunk. Three moves make it
-// cheaper, each for some bytes: promoting a target, switching a return, and
-// inlining. The planner makes the move that saves most time per byte, again and
-// again, until the size budget is spent.
+// The default policy. At first every return and indirect call goes through a
+// thunk. Three moves make one cheaper, each at a cost in bytes: promoting a
+// target, switching a return, and inlining. The planner repeatedly makes the
+// move that saves most time per byte, until the size budget is spent. For a
+// switch it only sets bytes aside; objtool later chooses the arms.
 
 #include "Policy/Policies.h"
 #include "Support/Options.h"
@@ -30,9 +31,11 @@ static cl::opt<bool>
                    cl::desc("Inline only the fast path of a function"));
 
 static constexpr double ThunkCycles = 70, TailCallCycles = 3, CompareCycles = 1;
-/// An arm of a switch with its table entry; a compare with its guard and call.
+/// The size of a switch's arm with its entry in the plan, and of a promotion's
+/// compare, guard and call.
 static constexpr double ArmBytes = 80, PromotionBytes = 48;
-/// What a call costs beyond the estimate of its callee: it saves registers.
+/// An inlined copy is this much smaller than its function, as it needs no call
+/// and saves no registers.
 static constexpr double CallBytes = 24;
 /// Larger functions than this are taken to need registers saved.
 static constexpr unsigned MaxFramelessBytes = 192;
@@ -76,7 +79,8 @@ private:
 
 } // namespace
 
-/// Such a call becomes a jump, and has no return of its own.
+/// Whether \p Call is a tail call. It then becomes a jump, and has no return of
+/// its own to save.
 static bool isSiblingCall(const CallBase &Call) {
   // Each promotion and each inlining puts a block between call and return.
   constexpr unsigned MaxBlocks = 32;
@@ -115,8 +119,8 @@ bool Planner::needsFrame(Function &F) const {
 Planner::Quote Planner::quoteInlining(CallBase &Call) {
   Function &Callee = *Call.getCalledFunction();
   bool IsSibling = isSiblingCall(Call);
-  // A dispatcher needs no frame. It would set up this callee's on all its
-  // paths.
+  // A dispatcher, which only chooses among tail calls, needs no stack frame.
+  // With this callee inlined it would set one up on all its paths.
   if (IsSibling && 2 * getCount(Call).Here < E.entries(*Call.getFunction()) &&
       needsFrame(Callee)) {
     E.refuse(Call, Callee,
@@ -136,7 +140,8 @@ Planner::Quote Planner::quote(CallBase &Call, Move M) {
   switch (M) {
   case Move::Promote:
     if (std::optional<Target> T = nextTarget(Call))
-      // The other targets pay for the compare. Many even ones want a search
+      // The compare costs time whenever the call goes elsewhere. So many
+      // equally likely targets are better left to a switch, which searches a
       // tree.
       return {E.cautiousRuns(Call) *
                   (T->Share * ThunkCycles - (1 - T->Share) * CompareCycles),
@@ -231,8 +236,8 @@ void Planner::run() {
   }
 }
 
-/// Hot code does not grow with the config, so a large kernel needs a smaller
-/// share of its text.
+/// The default size budget. The amount of hot code hardly depends on the
+/// config, so a large kernel needs a smaller share of its text.
 static double defaultGrowth(double OriginalBytes) {
   constexpr double ShareOfSmall = 0.28, ShareOfLarge = 0.07, HotBytes = 1 << 20;
   return std::min(ShareOfSmall * OriginalBytes,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// A policy decides which moves to make, and in which order.
+// A policy decides which moves to ask the Editor for, and in which order. The
+// planner is the default; the paper's policy is there for comparison.
 
 #ifndef PIBE_POLICIES_H
 #define PIBE_POLICIES_H
@@ -11,17 +12,17 @@
 
 namespace pibe {
 
-/// The recipe of the PIBE paper.
+/// Promote and inline as the PIBE paper does, without guards or switches.
 void runPaperPolicy(Editor &E, const ProfileFit &Fit);
 
 /// Choose by gain per byte until the code would grow past \p MaxBytes.
 void runPlanner(Editor &E, double MaxBytes);
 
-/// The size that the planner aims for, with the stubs of switches.
+/// The most bytes that the code may take, including the stubs of switches.
 double sizeLimit(double OriginalBytes);
 
-/// Moves on calls, best first. Equal ones keep their order, so that the same
-/// inputs give the same kernel.
+/// A queue of moves on calls, best first. Equal ones keep their order, so that
+/// the same inputs always give the same kernel.
 template <typename MoveT> class MoveQueue {
 public:
   struct Entry {

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// A block with a call ran as often as the call, and what flows into a block
-// flows out. That settles many branches. The others keep the compiler's guess
+// Derives branch weights from the counts of calls. A block that holds a call
+// ran as often as that call, and a block is left as often as it is entered.
+// Those two facts settle many branches. The others keep the compiler's guess
 // and the source's likely(), which a mere estimate would only make worse.
 
 #include "Profile/Inference.h"

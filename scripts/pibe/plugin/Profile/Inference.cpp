@@ -12,7 +12,9 @@
 using namespace llvm;
 using namespace pibe;
 
-/// The chance that an unseen workload enters a function for no known reason.
+/// The chance that a workload which was not profiled enters a function other
+/// than by a call that we can see. It depends on whether the function is a
+/// system call, ran in the profile, or merely has its address taken.
 static constexpr double ChanceOfSyscall = 1, ChanceOfProfiled = 0.2,
                         ChanceOfAddressTaken = 0.05;
 
@@ -84,8 +86,8 @@ static double chanceOfEntry(const Function &F, const EntryCounts &Entries) {
              : 0;
 }
 
-/// An indirect call in an inline function is many calls here. Those that never
-/// ran are likely to have the targets of those that did.
+/// One indirect call in the source of an inline function becomes many calls in
+/// the IR. Give the copies that never ran the targets of those that did.
 static void shareTargets(Module &M) {
   using SourceLine = std::pair<const DIFile *, unsigned>;
   DenseMap<SourceLine, MapVector<Function *, double>> Shares;
@@ -98,7 +100,8 @@ static void shareTargets(Module &M) {
       SourceLine Line(L->getFile(), L->getLine());
       if (!getCount(*S.Call).Here)
         Unseen.emplace_back(S.Call, Line);
-      // Being seen at all says more about another workload than how often.
+      // The square root evens out the shares. For another workload, that a
+      // target was seen at all says more than how often it was.
       for (const Target &T : getTargets(*S.Call))
         Shares[Line][T.Callee] += std::sqrt(T.Share);
     }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// What a profile of calls implies, beyond what it says.
+// Derives the counts that a profile does not give: those of calls that cannot
+// be counted, those of workloads that were not profiled, and those of branches.
 
 #ifndef PIBE_INFERENCE_H
 #define PIBE_INFERENCE_H

@@ -20,7 +20,8 @@ struct Edge {
   StringRef Callee, Kind;
 
   bool hasFixedCallee() const { return Kind != "indirect" && Kind != "static"; }
-  /// All that a kernel without debug info can say of a call is its function.
+  /// Whether the edge names only the calling function, without file or line. A
+  /// kernel without debug info can say no more than that.
   bool isBare() const {
     return Frames.size() == 1 && Namer::fileOf(Frames.front().Function).empty();
   }
@@ -121,7 +122,8 @@ ArrayRef<CallBase *> SiteIndex::find(ArrayRef<Frame> Frames,
       hash_code Key = key(Frames.drop_front(Skip), Callee, WithLines);
       if (auto It = Whole.find(Key); It != Whole.end())
         return It->second;
-      // With a part of the chain, this would be every user of a wrapper.
+      // Do not match a shortened chain against the inner chains too. That would
+      // find the call in every function that uses the same inline wrapper.
       if (auto It = Inner.find(Key); !Skip && It != Inner.end())
         return It->second;
     }
@@ -205,8 +207,9 @@ ArrayRef<CallBase *> Matcher::findCalls(const Edge &E, StringRef Callee) const {
                     : Index.find(E.Frames, Callee);
 }
 
-/// More than one if it is a static function in a header. A function of another
-/// link is known here, if at all, by a declaration without a file.
+/// The functions that \p Name may mean. A static function in a header can have
+/// several copies. A function of another link is known here, if at all, only by
+/// a declaration, which has no file.
 ArrayRef<Function *> Matcher::findTargets(StringRef Name) const {
   const auto &Known =
       Namer::fileOf(Name).empty() ? FunctionsByBareName : Functions;
@@ -218,7 +221,7 @@ ArrayRef<Function *> Matcher::findTargets(StringRef Name) const {
 
 bool Matcher::match(const Edge &E) {
   ArrayRef<CallBase *> Calls = findCalls(E, E.hasFixedCallee() ? E.Callee : "");
-  // Samples show where a paravirt call went.
+  // A sampled profile names the target of a paravirt call, but the IR does not.
   if (Calls.empty() && E.Kind == "asm")
     Calls = findCalls(E, UnknownSymbol);
   ArrayRef<Function *> Targets;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// Lays a profile's edges onto the calls of this link.
+// Reads a profile, and matches each of its edges with calls in this link. The
+// result is left on the calls; see Counts.h.
 
 #ifndef PIBE_PROFILE_H
 #define PIBE_PROFILE_H
@@ -13,6 +14,7 @@
 
 namespace pibe {
 
+/// How well a profile matched this link.
 struct ProfileFit {
   /// Sums of counts: of all edges, of those whose caller's file is part of this
   /// link, and of those that found their call.
@@ -22,11 +24,13 @@ struct ProfileFit {
   std::vector<double> CallCounts, IndirectCounts;
 };
 
-/// \p Path is the output of "pibe_kbuild prepare", which has checked it.
+/// Give each call its count from the profile at \p Path. That file is the
+/// output of "pibe_kbuild prepare", which has already checked it.
 llvm::Expected<ProfileFit> applyProfile(llvm::Module &M, llvm::StringRef Path);
 
-/// Add \p Runs calls in all, as another profile spreads them: a guess at the
-/// workloads that the user's has not seen. It need not fit this kernel.
+/// Add a total of \p Runs calls, distributed as in the general profile at \p
+/// Path. This is a guess at the workloads that the user's own profile has not
+/// seen, so it is no error if little of it matches this kernel.
 llvm::Error addGeneralProfile(llvm::Module &M, llvm::StringRef Path,
                               double Runs, EntryCounts &Entries);
 

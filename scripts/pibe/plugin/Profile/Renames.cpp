@@ -10,13 +10,14 @@ using namespace pibe;
 
 using NameSet = DenseSet<StringRef>;
 
-/// Something that a function may keep when it changes: its name, or in its file
-/// a call that it makes or receives.
+/// A clue is something that an old and a new function may have in common: the
+/// name, or else the file together with a call that the function makes or
+/// receives. Each shared clue is a vote that they are the same function.
 enum ClueKind : unsigned { SameName, SameCallee, SameCaller };
 using Clue = std::tuple<unsigned, StringRef, StringRef, StringRef>;
 using Clues = DenseMap<Clue, NameSet>;
 
-/// A function that kept its name has moved, whatever else looks like it.
+/// An equal name in another file outweighs any number of other clues.
 static constexpr unsigned VotesForName = 1 << 20;
 
 static NameSet functionsIn(ArrayRef<NamedCall> Calls) {
@@ -48,7 +49,8 @@ static Clues findClues(ArrayRef<NamedCall> Calls, const NameSet &Subjects) {
   return Found;
 }
 
-/// Not so a file of another link, or of an out-of-tree module.
+/// Whether \p File has been removed from the kernel's tree. That is not so for
+/// a file of another link, or of an out-of-tree module.
 static bool wasDeleted(StringRef File) {
   auto Exists = [](StringRef Path) {
     return any_of(opts::Roots, [&](const std::string &Root) {
@@ -58,7 +60,8 @@ static bool wasDeleted(StringRef File) {
   return !Exists(File) && Exists(File.split('/').first);
 }
 
-/// None if two are level, so that the order of a hash table decides nothing.
+/// The name with most votes. A tie has no winner, so that the order of a hash
+/// table never decides the result.
 static std::optional<StringRef>
 winner(const DenseMap<StringRef, unsigned> &Votes) {
   auto Best = max_element(Votes, less_second());

@@ -9,15 +9,17 @@
 
 namespace pibe {
 
-/// A call by its names alone. With no frames, it only mentions a function.
+/// A call, described only by names. An entry without frames is no call; it only
+/// says that the function \p Callee exists.
 struct NamedCall {
   Chain Frames;
   /// Empty if it is not fixed.
   llvm::StringRef Callee;
 };
 
-/// From the profile's FILE:NAME to this link's. The old one is never in the
-/// link, nor the new one in the profile.
+/// Returns a map from FILE:NAME in the profile to FILE:NAME in this link. It
+/// maps only names that the link lacks, and only to names that the profile
+/// lacks.
 llvm::DenseMap<llvm::StringRef, llvm::StringRef>
 findRenames(llvm::ArrayRef<NamedCall> Profiled,
             llvm::ArrayRef<NamedCall> Linked);

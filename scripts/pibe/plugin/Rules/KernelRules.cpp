@@ -19,12 +19,14 @@ static constexpr StringLiteral Noinstr = ".noinstr.text";
 static constexpr StringLiteral Sched = ".sched.text";
 static constexpr StringLiteral Locks = ".spinlock.text";
 
-/// The locals that inlining may gather in one frame, and add to one. Stacks are
-/// 16 KiB, and a frame is as large on its deepest path as on its hottest.
+/// Limits in bytes on a frame's locals: their total after inlining, and how
+/// much inlining may add. A kernel stack is only 16 KiB, and a frame keeps its
+/// full size even on the paths that never run the inlined code.
 static constexpr uint64_t MaxMergedLocals = 768, MaxGainedLocals = 256;
 /// Room under CONFIG_FRAME_WARN for spills and saved registers.
 static constexpr uint64_t SpillRoom = 384;
-/// What may move into noinstr text, where nothing can trace or patch it.
+/// The largest function that may be inlined into noinstr text, where nothing
+/// can trace or patch it.
 static constexpr unsigned MaxNoinstrHelperBytes = 512;
 
 static constexpr Refusal OptedOut = {"NoOptimize",
@@ -39,7 +41,8 @@ static bool isNoinstr(const Function &F) {
   return F.getSection() == Noinstr || F.getSection() == ".cpuidle.text";
 }
 
-/// These run without a per-CPU base, or at another address.
+/// Whether \p F may run before the per-CPU base is set up, or at another
+/// address than it was linked for. A counter there would crash.
 static bool lacksPerCpuData(const Function &F) {
   const DISubprogram *SP = F.getSubprogram();
   return F.getSection() == ".head.text" || F.getSection() == ".entry.text" ||
@@ -88,9 +91,9 @@ static bool passesKcfiCheck(const CallBase &Call, const Function &Target) {
                                 Type->getOperand(0)) == Check->Inputs.front());
 }
 
-/// A table of functions that take different numbers of words, as of system
-/// calls, is called with the most. The calling convention allows that; kCFI
-/// does not.
+/// Whether \p Call only passes more integer arguments than \p Target takes. A
+/// table of system calls is called that way, with the most arguments that any
+/// entry needs. The calling convention allows it, but kCFI does not.
 static bool ignoresLastArguments(const CallBase &Call, const Function &Target) {
   FunctionType *Passed = Call.getFunctionType(),
                *Taken = Target.getFunctionType();
@@ -159,8 +162,9 @@ static std::optional<Refusal> refuseInstruction(const Instruction &I) {
   return std::nullopt;
 }
 
-/// objtool allows calls to these between STAC and CLAC, by name. A slow path or
-/// a callee of theirs is not on its list.
+/// objtool has a list of the functions that may be called between STAC and
+/// CLAC. If one were inlined or split, its callees or its slow path would be
+/// called there instead, and they are not on that list.
 static bool isUaccessSafe(const Function &F) {
   static const Regex Names(
       "^(__(asan|msan|tsan|kcsan|ubsan|kasan_check|sanitizer_cov)_|"
@@ -258,7 +262,8 @@ static bool isNoinline(const CallBase &Call, const Function &Callee) {
   return Callee.hasFnAttribute(Attribute::NoInline) && !ForSection;
 }
 
-/// A structure that is passed by value becomes a local of each copy.
+/// The size of the locals that inlining \p F would bring along. That includes
+/// any structure passed by value, since each copy gets its own.
 static uint64_t localBytes(const Function &F) {
   uint64_t Bytes = 0;
   for (const Argument &Arg : F.args())
@@ -285,7 +290,9 @@ std::optional<Refusal> KernelRules::refuseSettings(Function &Caller,
                                                                    &Callee))
     return Refusal{"TargetFeatures", "it uses other processor features"};
 
-  // noinstr implies noprofile, which only Clang's own counters need.
+  // LLVM does not inline across a difference in noprofile. noinstr implies that
+  // attribute, but it matters only to Clang's own counters, so give it to the
+  // callee for the duration of the check.
   bool Lend = opts::Policy == Policy::Guarded &&
               Caller.hasFnAttribute(Attribute::NoProfile) &&
               !Callee.hasFnAttribute(Attribute::NoProfile);
@@ -299,7 +306,8 @@ std::optional<Refusal> KernelRules::refuseSettings(Function &Caller,
   return std::nullopt;
 }
 
-/// Bounds the sum: the backend need not overlap the locals of two callees.
+/// Limits the sum of all the locals, because the backend is not bound to let
+/// those of two callees share stack slots.
 std::optional<Refusal> KernelRules::refuseFrames(const Function &Caller,
                                                  const Function &Callee) const {
   uint64_t Added = localBytes(Callee), Sum = localBytes(Caller) + Added;
@@ -355,7 +363,8 @@ bool KernelRules::maySplitCallee(CallBase &Call, unsigned FastPathBytes) {
          !refuseInlining(Call, FastPathBytes);
 }
 
-/// No call may run while user memory is open, from STAC to CLAC.
+/// Whether \p Block has a STAC that no CLAC follows. User memory is open
+/// between the two, and no call, not even to a slow path, may run there.
 static bool leavesUserMemoryOpen(const BasicBlock &Block) {
   static const Regex Stac("stac|0x0f, ?0x01, ?0xcb"),
       Clac("clac|0x0f, ?0x01, ?0xca");
@@ -383,8 +392,10 @@ static bool worksInAnyFrame(const IntrinsicInst &Call) {
              Call.getIntrinsicID());
 }
 
-/// ASM_CALL_CONSTRAINT reads %rsp, passes it through the assembly and writes it
-/// back. LLVM may part the three, and the value is wrong in any other frame.
+/// Whether \p I would go wrong in another function's frame. That includes
+/// ASM_CALL_CONSTRAINT, which reads %rsp, passes it through the assembly and
+/// writes it back. LLVM may move those three steps apart, so a slow path could
+/// write its parent's stack pointer.
 static bool needsThisFrame(const Instruction &I) {
   if (auto *Intrinsic = dyn_cast<IntrinsicInst>(&I))
     return !worksInAnyFrame(*Intrinsic);

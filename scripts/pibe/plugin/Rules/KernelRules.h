@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// What the kernel allows. LLVM's inliner and call promotion enforce none of it.
+// The kernel's rules on what may be counted, promoted, inlined and split.
+// LLVM's inliner and call promotion know none of them, so every change that the
+// plugin makes is checked here first.
 
 #ifndef PIBE_KERNELRULES_H
 #define PIBE_KERNELRULES_H
@@ -12,21 +14,24 @@
 
 namespace pibe {
 
+/// Why a change was not made. Both strings appear in remarks and "pibe
+/// explain".
 struct Refusal {
   const char *Name; ///< Of the remark.
   const char *Reason;
 };
 
-/// Init or exit text, whose memory is freed and reused.
+/// Whether \p F is init or exit text, whose memory is freed and reused.
 bool isTransient(const llvm::Function &F);
 
 /// Whether a counter may stand before this call.
 bool isCounted(const Site &S);
 
-/// __builtin_return_address(0), which is _RET_IP_.
+/// Whether \p I is __builtin_return_address(0), which is the kernel's _RET_IP_.
 bool isOwnReturnAddress(const llvm::Instruction &I);
 
-/// Whether parts of \p F, and this block of it, may become other functions.
+/// Whether slow paths may be moved out of \p F, and whether \p Block may be
+/// part of such a path.
 bool maySplit(const llvm::Function &F);
 bool mayMove(const llvm::BasicBlock &Block);
 
@@ -42,7 +47,8 @@ public:
   std::optional<Refusal> refuseInlining(llvm::CallBase &Call,
                                         unsigned CalleeBytes);
 
-  /// Only if its fast path could then be inlined.
+  /// Whether the callee may be split. That is allowed only if its fast path
+  /// could then be inlined at \p Call.
   bool maySplitCallee(llvm::CallBase &Call, unsigned FastPathBytes);
 
   /// Call these before \p Call is inlined, and before \p F is deleted.
@@ -60,7 +66,9 @@ private:
   const OptOuts &Wishes;
   llvm::DenseSet<const llvm::Value *> NoKprobe, ErrorInjectable, OddFrame;
   llvm::DenseMap<const llvm::Function *, uint64_t> GainedLocals;
-  /// Inlining never changes these: it adds only code that passed them.
+  /// The cached verdict on each callee. Inlining into a function does not
+  /// change its verdict, since it adds only code that has passed the same
+  /// checks.
   llvm::DenseMap<const llvm::Function *, std::optional<Refusal>> Callees;
 };
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// The functions that the user has kept from the optimiser. They are protected
-// like all others.
+// The functions that the user has excluded from optimisation, with
+// CONFIG_PIBE_KEEP_WHOLE or CONFIG_PIBE_NO_OPTIMIZE. Their branches still go
+// through thunks like all others.
 
 #ifndef PIBE_OPTOUTS_H
 #define PIBE_OPTOUTS_H
@@ -16,12 +17,13 @@ namespace pibe {
 using FunctionSet = llvm::DenseSet<const llvm::Function *>;
 
 struct OptOuts {
-  /// To be traced or patched, so never inlined or split.
+  /// These are never inlined or split, so that they can be traced or patched.
   FunctionSet KeptWhole;
-  /// No branch in these changes, nor any that leads to them.
+  /// No branch in these is changed, nor any branch that leads to them.
   FunctionSet LeftAlone;
 
-  /// \p Callee is needed only for a target of an indirect call.
+  /// Whether \p Call is in, or goes to, a function that is to be left alone.
+  /// For an indirect call, pass the target in question as \p Callee.
   bool leaveAlone(const llvm::CallBase &Call,
                   const llvm::Function *Callee = nullptr) const;
 };

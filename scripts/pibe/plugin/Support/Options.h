@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// The plugin's flags. opt takes them as usual, and lld from $PIBE_FLAGS.
+// The flags that several parts of the plugin read. A flag that only one file
+// needs is defined in that file. opt takes flags on its command line. lld
+// parses its own before it loads a plugin, so there they come from $PIBE_FLAGS.
 
 #ifndef PIBE_OPTIONS_H
 #define PIBE_OPTIONS_H

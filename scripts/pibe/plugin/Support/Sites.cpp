@@ -105,7 +105,8 @@ SmallVector<StringRef> pibe::symbolsOf(const Function &F) {
   return Symbols;
 }
 
-/// The same under any O=, and wherever the tree is.
+/// The path of \p File from the root of the tree, which is the same wherever
+/// the source and the O= directory are.
 static std::string relativePath(const DIFile &File) {
   SmallString<128> Path(File.getFilename());
   make_absolute(File.getDirectory(), Path);

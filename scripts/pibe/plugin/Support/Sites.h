@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// Which instructions are call sites, and what a profile calls them. Names are
-// those of the source, so that a profile outlives the build that made it.
+// Which instructions count as call sites, and how a profile names them. The
+// names come from the source and not from addresses, so that a profile stays
+// usable after the kernel is rebuilt.
 
 #ifndef PIBE_SITES_H
 #define PIBE_SITES_H
@@ -17,6 +18,7 @@ namespace pibe {
 /// The symbol of an assembly call through a register or a table.
 inline constexpr llvm::StringLiteral UnknownSymbol = "[unknown]";
 
+/// An instruction that may become a call in the machine code.
 struct Site {
   llvm::CallBase *Call;
   SiteKind Kind;
@@ -24,12 +26,14 @@ struct Site {
   llvm::StringRef Symbol;
 
   bool hasFixedCallee() const { return Kind < SiteKind::Indirect; }
-  /// The function of a direct call, unless it goes by an alias or another type.
+  /// The callee of a direct call. Null for other kinds, and for a call through
+  /// an alias or with another function type.
   llvm::Function *callee() const {
     return Kind == SiteKind::Direct ? Call->getCalledFunction() : nullptr;
   }
 };
 
+/// Returns nothing if \p I will not become a call.
 std::optional<Site> asSite(llvm::Instruction &I);
 llvm::SmallVector<Site> sitesOf(llvm::Function &F);
 
@@ -41,15 +45,18 @@ llvm::GlobalVariable *staticCallKey(const llvm::CallBase &Call);
 /// The function's own symbol, and its aliases.
 llvm::SmallVector<llvm::StringRef> symbolsOf(const llvm::Function &F);
 
-/// One step of an inline chain.
+/// One step of an inline chain: a function, and the place of a call in it as a
+/// number of lines from the function's start.
 struct Frame {
   llvm::StringRef Function; ///< FILE:NAME
   llvm::StringRef Place;    ///< OFFSET or OFFSET.DISCRIMINATOR
 };
 
-/// Outermost first; never empty.
+/// The inlined functions that a call stands in, outermost first. Never empty.
 using Chain = llvm::SmallVector<Frame, 4>;
 
+/// Gives functions and calls the names that a profile uses, such as FILE:NAME.
+/// The strings that it returns live as long as it does.
 class Namer {
 public:
   llvm::StringRef name(const llvm::Function &F);

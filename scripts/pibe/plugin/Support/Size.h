@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+//
+// Estimates the size of machine code from the IR, for the size budget.
 
 #ifndef PIBE_SIZE_H
 #define PIBE_SIZE_H

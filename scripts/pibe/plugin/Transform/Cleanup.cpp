@@ -12,13 +12,14 @@
 using namespace llvm;
 using namespace pibe;
 
-/// Without the passes that grow code.
+/// LLVM's usual simplifications, without the passes that make code larger.
 static constexpr StringLiteral Pipeline =
     "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
     "jump-threading,correlated-propagation,sccp,gvn,dse,adce,"
     "instcombine<no-verify-fixpoint>,simplifycfg";
 
-/// Those that do not say how a value is passed.
+/// The attributes that promise something about a value, such as nonnull, as
+/// opposed to those that say how it is passed.
 static AttributeMask promises(AttributeSet Attributes) {
   static constexpr Attribute::AttrKind Convention[] = {
       Attribute::ZExt,          Attribute::SExt,      Attribute::InReg,
@@ -36,7 +37,8 @@ void pibe::makeCalleesOpaque(Module &M, ModuleAnalysisManager &MAM) {
     if (F.isDeclaration())
       continue;
     F.removeFnAttr(Attribute::Memory);
-    // An indirect call assumed nothing, say of the results that it may get.
+    // An indirect call assumed nothing about its callee's arguments or result,
+    // and must not start to once it is promoted.
     if (!F.hasAddressTaken())
       continue;
     AttributeList All = F.getAttributes();
@@ -45,8 +47,9 @@ void pibe::makeCalleesOpaque(Module &M, ModuleAnalysisManager &MAM) {
       F.removeParamAttrs(Arg, promises(All.getParamAttrs(Arg)));
   }
 
-  // This one outlives any change unless it is named. It also believes that no
-  // argument points into a private global, which a slow path's may.
+  // GlobalsAA survives any change unless it is abandoned by name. It also
+  // believes that no argument points into a private global, which is not true
+  // of a slow path's arguments.
   PreservedAnalyses Kept = PreservedAnalyses::none();
   Kept.abandon<GlobalsAA>();
   Kept.preserve<FunctionAnalysisManagerModuleProxy>();

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// Simplifies what inlining and promotion open up. It takes away no call that
-// would have run: a tracer may be waiting for it, and a live patch may give the
-// callee something to do.
+// Simplifies a function after inlining and promotion have changed it. The
+// cleanup must not remove a call that would have run, even to an empty
+// function: a tracer may be watching it, and a live patch may give it something
+// to do.
 
 #ifndef PIBE_CLEANUP_H
 #define PIBE_CLEANUP_H
@@ -15,7 +16,8 @@ class PassBuilder;
 
 namespace pibe {
 
-/// Forget what LLVM has concluded from the bodies of functions.
+/// Drop what LLVM has inferred from the bodies of functions, so that the
+/// cleanup cannot remove or simplify calls on the strength of it.
 void makeCalleesOpaque(llvm::Module &M, llvm::ModuleAnalysisManager &MAM);
 
 class Cleanup {

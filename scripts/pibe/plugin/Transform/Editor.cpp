@@ -16,9 +16,10 @@ using namespace llvm;
 using namespace pibe;
 using ore::NV;
 
-/// How much of the most that a copy could run is allowed for.
+/// cautiousRuns() assumes at least this fraction of the most that a copy could
+/// run.
 static constexpr double Caution = 0.1;
-/// By which the shares of a call's targets may fail to add up.
+/// The shares of a call's targets may fall short of 1 by this much.
 static constexpr double RoundingError = 1e-6;
 
 Editor::Editor(Module &M, FunctionAnalysisManager &FAM, EntryCounts Entries,
@@ -79,7 +80,8 @@ bool Editor::mayPromote(CallBase &Call, Function &Callee) {
   return !Why;
 }
 
-/// Whatever a policy makes of a wrong profile, the link has to end.
+/// A backstop on growth, so that the link ends even if a wrong profile misleads
+/// the policy.
 bool Editor::isRunningAway(const CallBase &Call) const {
   constexpr double MaxGrowth = 4, SpareBytes = 1 << 16;
   constexpr double BytesPerInlining = 16, SpareInlinings = 512;
@@ -163,8 +165,9 @@ static void markIfOnceIndirect(const Site &S) {
     addDebugMark(*S.Call, WasIndirect);
 }
 
-/// In a copy, the place that the callee would have returned to is here. The
-/// unused operand keeps LLVM from merging the places of different copies.
+/// Replace _RET_IP_ in an inlined copy by the current address, which is in the
+/// caller that the callee would have returned to. The unused operand keeps LLVM
+/// from merging the addresses of different copies.
 static void replaceReturnAddress(CallBase &Intrinsic, const DebugLoc &Where,
                                  unsigned Copy) {
   Value *Unique =
@@ -269,8 +272,9 @@ void Editor::cleanUp(Cleanup &Passes) {
   }
 }
 
-/// A policy may give up before it asks the rules, but they are the better
-/// reason: no budget would get past them.
+/// Why \p S was not optimised. A policy may give up before it asks the rules.
+/// If the rules forbid the move too, theirs is the more useful reason, since no
+/// larger budget would help.
 std::optional<Refusal> Editor::whyKept(const Site &S, Function *Callee) {
   std::optional<Refusal> Why;
   if (Callee && S.Kind == SiteKind::Indirect)

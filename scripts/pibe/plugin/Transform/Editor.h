@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// The moves that a policy can make. They keep counts and sizes up to date, obey
-// the kernel's rules, and leave a remark for every decision.
+// The changes, called moves, that a policy can make: promoting an indirect
+// call, inlining a call, and splitting off slow paths. The editor checks them
+// against the kernel's rules, keeps counts and sizes up to date, and leaves a
+// remark for every decision. Which moves to make is up to the policy.
 
 #ifndef PIBE_EDITOR_H
 #define PIBE_EDITOR_H
@@ -17,9 +19,11 @@
 
 namespace pibe {
 
-/// A new call may get a deleted one's address, in some runs and not in others.
-/// The keys are values, since ValueMap asserts that what replaces a key has its
-/// type, even if it does not follow.
+/// CallMap drops an entry when its call is deleted. A plain map would pass the
+/// entry on to a new call that happened to get the same address, and the output
+/// would vary between runs. The keys are Values because ValueMap asserts that
+/// whatever replaces a key has the key's type, even if it does not follow
+/// replacements.
 struct UntilDeleted : llvm::ValueMapConfig<const llvm::Value *> {
   enum { FollowRAUW = false };
 };
@@ -28,7 +32,8 @@ using CallMap = llvm::ValueMap<const llvm::Value *, T, UntilDeleted>;
 
 class Editor {
 public:
-  /// Runs in the profile of the branches removed, and the number of moves.
+  /// How often the removed branches ran in the profile, and how many moves were
+  /// made.
   struct Totals {
     double InlinedRuns = 0, PromotedRuns = 0;
     unsigned Inlined = 0, Promoted = 0;
@@ -37,11 +42,12 @@ public:
   Editor(llvm::Module &M, llvm::FunctionAnalysisManager &FAM,
          EntryCounts Entries, const OptOuts &Wishes, Decisions &Record);
 
-  /// These say why not in a remark.
+  /// Whether the rules allow the move. If not, these emit a remark that says
+  /// why.
   bool mayPromote(llvm::CallBase &Call, llvm::Function &Callee);
   bool mayInline(llvm::CallBase &Call);
 
-  /// Give a reason of the policy's own.
+  /// Record that the policy has decided against a move, and why.
   void refuse(llvm::CallBase &Call, const llvm::Function &Callee, Refusal Why);
 
   /// Returns the new direct call. \p Call stays, for the other targets.
@@ -63,8 +69,9 @@ public:
   /// Whether inlining \p Call would delete its callee.
   bool isLastUse(const llvm::CallBase &Call) const;
 
-  /// The runs to allow for in a call. A copy inherits an average over all its
-  /// function's callers, and may run far more often than that.
+  /// How often to assume that \p Call runs, erring on the high side. An inlined
+  /// copy inherits an average over all the callers of its function, and may
+  /// really run far more often than that.
   double cautiousRuns(const llvm::CallBase &Call) const;
 
   double entries(const llvm::Function &F) const { return Entries.lookup(&F); }

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// A promoted call is a guess, and the CPU may mispredict its compare. The guard
-// then hands the callee poison, in place of pointers meant for another target.
+// The CPU may mispredict the compare of a promoted call, and so run the callee
+// with arguments that were meant for another target. A guard before the call
+// prevents harm: it repeats the compare, and replaces each pointer argument by
+// an unmapped poison address if the target is not the callee. Compare and guard
+// are inline assembly, so that LLVM cannot fold them away.
 
 #include "Transform/Promotion.h"
 #include "Support/KernelInterface.h"
@@ -16,11 +19,13 @@
 using namespace llvm;
 using namespace pibe;
 
-/// As many as can be in registers at once, with room to spare.
+/// One asm statement guards at most this many arguments, so that all its
+/// operands fit in registers.
 static constexpr size_t MaxGuardedAtOnce = 6;
 static constexpr double BranchWeightScale = 1 << 20;
 
-/// Marks a compare or a guard. Both start with the pointer and the callee.
+/// This metadata marks each compare and guard. The first two operands of both
+/// are the function pointer and the callee.
 static constexpr StringLiteral GuessKind = "pibe.guess";
 static constexpr unsigned FirstGuardedOperand = 3;
 
@@ -40,8 +45,9 @@ static CallInst *createPureAsm(IRBuilder<> &B, Type *Result, StringRef Text,
   return Call;
 }
 
-/// After a compare that it can see, LLVM would replace the pointer by the
-/// callee, and the guard would compare the callee with itself.
+/// Compare in assembly. After a compare that it understood, LLVM would replace
+/// the pointer by the callee, and the guard would compare the callee with
+/// itself.
 static Value *createHiddenCompare(IRBuilder<> &B, Value *Pointer,
                                   Function &Callee) {
   Value *Equal = createPureAsm(B, B.getInt8Ty(), "cmpq $2, $1",
@@ -72,7 +78,8 @@ static void guardArguments(CallBase &Direct, Value *Pointer,
     Arg->set(N == 1 ? Guard : B.CreateExtractValue(Guard, I));
 }
 
-/// Unless \p TypesKnown, any word may be a pointer.
+/// Guard the pointer arguments that the callee uses. Unless \p TypesKnown, any
+/// argument may be a pointer.
 static void guard(CallBase &Direct, Value *Pointer, bool TypesKnown) {
   Function &Callee = *Direct.getCalledFunction();
   SmallVector<Use *> Guarded;
@@ -138,7 +145,7 @@ CallBase &pibe::promoteCall(CallBase &Call, Function &Callee, double Share) {
   return *Direct;
 }
 
-/// What a guard gives when it poisons nothing.
+/// The result of \p Guard when it poisons nothing: its arguments, unchanged.
 static Value *unguardedArguments(CallInst &Guard) {
   if (!Guard.getType()->isStructTy())
     return Guard.getArgOperand(FirstGuardedOperand);

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+//
+// Turns an indirect call into a compare and a direct call to a likely target.
 
 #ifndef PIBE_PROMOTION_H
 #define PIBE_PROMOTION_H
@@ -12,8 +14,8 @@ namespace pibe {
 llvm::CallBase &promoteCall(llvm::CallBase &Call, llvm::Function &Callee,
                             double Share);
 
-/// Inlining may show which function a pointer holds, and then there is no
-/// guess left to check or to guard. Returns whether \p F changed.
+/// Inlining may reveal which function a pointer holds. Remove the compares and
+/// guards in \p F that are then no longer needed. Returns whether it changed.
 bool foldSettledGuesses(llvm::Function &F);
 
 } // namespace pibe

@@ -18,14 +18,16 @@ using namespace pibe;
 
 /// A slow path runs at most this often for each entry of its function.
 static constexpr double SlowShare = 0.01;
-/// What the call to a slow path takes, and the least that is worth one.
+/// The size of the call to a slow path, and of the smallest path worth one.
 static constexpr unsigned CallBytes = 32, MinSlowPathBytes = 96;
-/// What fits in registers. Anything more would give the fast path a frame.
+/// The most arguments and results that fit in registers. With more, the fast
+/// path would need a stack frame.
 static constexpr unsigned MaxInputs = 6, MaxResults = 2;
 
 using Region = SmallVector<BasicBlock *>;
 
-/// By the profile or by unlikely(), or behind a static key that is off.
+/// Whether \p Block is rarely entered, according to the profile or unlikely(),
+/// or because it is behind a static key that is off.
 static bool startsSlowPath(BasicBlock &Block) {
   BasicBlock *From = Block.getSinglePredecessor();
   if (!From)
@@ -74,7 +76,8 @@ static bool fitsInRegisters(const Region &Blocks) {
         for (const PHINode &Phi : To->phis())
           Results.insert(&Phi);
   }
-  // With no way out it would be a new noreturn function, to objtool's surprise.
+  // A region without an exit would become a noreturn function that objtool does
+  // not know of.
   return !Exits.empty() && Inputs.size() <= MaxInputs &&
          Results.size() + (Exits.size() > 1) <= MaxResults;
 }
@@ -198,7 +201,7 @@ SmallVector<CallBase *> pibe::splitSlowPaths(Function &F, double Entries) {
     pinLocals(F);
     CallCount Count = hottestCall(Blocks);
     SetVector<Value *> Inputs, Outputs;
-    // Not "cold": objtool takes such a function for a part of its parent.
+    // The suffix is not "cold", which objtool takes for a part of the parent.
     CodeExtractor Extractor(Blocks, nullptr, false, nullptr, nullptr, nullptr,
                             false, false, nullptr, "slow");
     Function *Slow = Extractor.extractCodeRegion(CodeExtractorAnalysisCache(F),

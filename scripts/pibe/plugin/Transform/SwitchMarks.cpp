@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 //
-// Return addresses, tail calls and assembly exist only in the machine code, so
-// objtool completes the plan. The marks that tell it the counts add no
-// instruction. scripts/pibe/objtool/mark_format.h describes them.
+// Return addresses, tail calls and assembly functions exist only in the machine
+// code, so it is objtool that plans the switches. The plugin tells it the
+// counts by marks: inline assembly that adds a record to a discarded section,
+// and no instruction. scripts/pibe/objtool/mark_format.h describes the records.
 
 #include "Transform/SwitchMarks.h"
 #include "Support/KernelInterface.h"
@@ -29,7 +30,8 @@ static void markCall(const Site &S, double Runs, const OptOuts &Wishes) {
   if (S.hasFixedCallee())
     Marks = mark(Kind, "0b", nullptr, Runs);
   for (const Target &T : getTargets(*S.Call))
-    // The name is only text to LLVM, which keeps no function for its sake.
+    // The mark names the target only in text, which does not keep the function
+    // alive. So skip a target that has no other use.
     if (!T.Callee->use_empty() && !isTransient(*T.Callee) &&
         !Wishes.leaveAlone(*S.Call, T.Callee))
       Marks += mark(Kind, "0b", T.Callee, Runs * T.Share);
@@ -57,7 +59,9 @@ static uint64_t resultRegisters(Type &Result) {
   return Registers;
 }
 
-/// Its callers may keep values in registers that C functions overwrite.
+/// Whether the callers of \p F may rely on registers that an ordinary C
+/// function overwrites. A return switch in it must then preserve and guard them
+/// all.
 static bool savesMoreRegisters(const Function &F) {
   return !is_contained({CallingConv::C, CallingConv::Fast},
                        F.getCallingConv()) ||

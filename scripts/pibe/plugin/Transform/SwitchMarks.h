@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
+//
+// Passes the counts of the remaining calls to objtool, which plans the
+// switches.
 
 #ifndef PIBE_SWITCHMARKS_H
 #define PIBE_SWITCHMARKS_H
