@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A thunk's CALL puts a trap on top of the RSB for its RET to find. An
- * interrupt between the two leaves other entries there, so the thunk must not
- * resume. The entry code repairs the interrupted state instead, since IRET
- * predicts nothing.
+ * A thunk's CALL puts the address of a speculation trap on top of the return
+ * stack buffer (RSB), so that its RET is predicted into the trap. An interrupt
+ * between the two leaves other entries on top, and the RET would then be
+ * predicted to one of those. So an interrupted thunk must not resume. The entry
+ * code instead changes the saved state as if the thunk had finished, and IRET,
+ * which is not predicted, goes straight to the branch's target.
  */
 #ifndef _ASM_X86_PIBE_INTERRUPT_H
 #define _ASM_X86_PIBE_INTERRUPT_H
@@ -56,7 +58,7 @@
 	je	.Ldrop_trap_\@
 	cmpq	$srso_alias_safe_ret, %rdx
 	je	.Ldrop_trap_\@
-	/* These would set a trap of their own, but the fence is behind them. */
+	/* Finish these too: they would set a new trap, but the fence has already run. */
 	cmpq	$srso_return_thunk, %rdx
 	je	.Lreturn_\@
 	cmpq	$srso_alias_return_thunk, %rdx

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Retpolines that make IBT's check themselves, as the CPU does not check the
- * target of a RET. Where IBT is on, boot puts a jump to one of these in place
- * of the trap of each stock retpoline.
+ * Retpolines that check their target for an ENDBR themselves, because IBT does
+ * not check the target of a RET. When IBT is on, boot patches each stock
+ * retpoline to jump to one of these in place of setting its own trap.
  *
- * Like those, they keep every register and the flags. That is why the compare
- * is an LEA and a JRCXZ. The negated constant also keeps an ENDBR out of the text.
+ * Like the stock ones, they preserve every register and the flags. That is why
+ * the compare is an LEA and a JRCXZ. The constant is negated, which also keeps
+ * the bytes of an ENDBR out of the text.
  */
 #include <linux/linkage.h>
 #include <asm/nospec-branch.h>
