@@ -79,7 +79,7 @@ def test_either_compiler_times_everything(compiler, monkeypatch, tmp_path):
 
 def test_a_switch_that_goes_the_wrong_way_is_not_timed(monkeypatch, tmp_path):
     sources = shutil.copytree(timing._KERNEL_SOURCES, tmp_path / "sources")
-    emitter = sources / "emit.c"
+    emitter = sources / "switch/emit.c"
     emitter.write_text(emitter.read_text().replace("emit_u32(e, target)", "emit_u32(e, ~target)"))
     monkeypatch.setattr(timing, "_KERNEL_SOURCES", sources)
     monkeypatch.chdir(tmp_path)
