@@ -83,7 +83,7 @@ def test_a_switch_that_goes_the_wrong_way_is_not_timed(monkeypatch, tmp_path):
     emitter.write_text(emitter.read_text().replace("emit_u32(e, target)", "emit_u32(e, ~target)"))
     monkeypatch.setattr(timing, "_KERNEL_SOURCES", sources)
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(PibeError, match="timer failed"):
+    with pytest.raises(PibeError, match="timer died of signal"):
         run([timing.build_timer(tmp_path)])
 
 
