@@ -70,7 +70,7 @@ def test_what_the_plugin_leaves_in_a_binary():
         "WasIndirect": Mark.WAS_INDIRECT,
         "ToSlowPath": Mark.TO_SLOW_PATH,
     }
-    assert defined_once(r'ListSymbol = "(\w+)"') == INLINED_LIST
+    assert defined_once(r'InlinedListSymbol\[\] = "(\w+)"') == INLINED_LIST
 
 
 def test_the_kinds_of_call():
