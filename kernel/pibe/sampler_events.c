@@ -157,7 +157,7 @@ void pibe_emergency_stop_sampler(void)
 {
 	struct perf_event *event = __this_cpu_read(events);
 
-	if (!is_sampled(smp_processor_id()))
+	if (!event || READ_ONCE(event->state) != PERF_EVENT_STATE_ACTIVE)
 		return;
 	event->pmu->pmu_disable(event->pmu);
 	event->pmu->stop(event, 0);

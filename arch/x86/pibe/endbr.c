@@ -12,6 +12,7 @@
 #include <asm/cpufeature.h>
 #include <asm/ibt.h>
 #include <asm/msr.h>
+#include <asm/text-patching.h>
 #include <asm/trapnr.h>
 
 #include "endbr.h"
@@ -46,6 +47,12 @@ static bool ibt_is_suspended(void)
 	return !(controls & CET_ENDBR_EN);
 }
 
+/* IBT lets a debugger's breakpoint on an ENDBR go first. */
+static bool is_breakpoint_on_endbr(unsigned long target)
+{
+	return get_unaligned((u32 *)target) == ((gen_endbr() & ~0xffU) | INT3_INSN_OPCODE);
+}
+
 static int on_trap(struct notifier_block *block, unsigned long event, void *data)
 {
 	const struct die_args *args = data;
@@ -58,9 +65,8 @@ static int on_trap(struct notifier_block *block, unsigned long event, void *data
 	if (reg >= PIBE_NR_REGISTERS)
 		return NOTIFY_DONE;
 
-	if (!ibt_is_suspended()) {
-		target = reg == REGISTER_CX ? *(unsigned long *)regs->sp :
-					      pibe_saved_register(regs, reg);
+	target = reg == REGISTER_CX ? *(unsigned long *)regs->sp : pibe_saved_register(regs, reg);
+	if (!ibt_is_suspended() && !is_breakpoint_on_endbr(target)) {
 		pr_err("Missing ENDBR: %pS\n", (void *)target);
 		/* An invalid opcode that nobody handles is an oops. */
 		if (!only_warn)

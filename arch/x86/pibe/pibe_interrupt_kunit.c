@@ -444,20 +444,27 @@ static int on_nmi(unsigned int type, struct pt_regs *regs)
 	return NMI_HANDLED;
 }
 
-/* A thunk may be finished, start again, or not have set its trap yet. */
-static void land_nmi(struct kunit *test, const void *start, unsigned int steps, bool is_return)
+static void land_nmi(struct kunit *test, const void *start, unsigned int steps)
 {
-	unsigned long ip, pushed;
-
+	watch.task = current;
+	staged.start = (unsigned long)start;
+	staged.steps = steps;
+	KUNIT_ASSERT_EQ(test, register_nmi_handler(NMI_LOCAL, on_nmi, 0, KBUILD_MODNAME), 0);
 	scoped_guard(irqsave) {
-		staged.start = (unsigned long)start;
-		staged.steps = steps;
 		WRITE_ONCE(staged.expected, NMI_FIRST);
 		raise_nmi();
 		while (READ_ONCE(staged.expected) != NMI_IDLE)
 			cpu_relax();
 	}
+	unregister_nmi_handler(NMI_LOCAL, KBUILD_MODNAME);
+}
 
+/* A thunk may be finished, start again, or not have set its trap yet. */
+static void land_in_thunk(struct kunit *test, const void *start, unsigned int steps, bool is_return)
+{
+	unsigned long ip, pushed;
+
+	land_nmi(test, start, steps);
 	ip = staged.resumed.ip;
 	pushed = staged.real.sp - staged.resumed.sp;
 	note(&watch.inside_retpoline, in_retpolines(ip) && leads_to_ret(ip), ip);
@@ -482,15 +489,28 @@ static void nmis_never_resume_inside_a_thunk(struct kunit *test)
 	const void *return_site = pibe_test_return;
 
 	OPTIMIZER_HIDE_VAR(return_site);
-	watch = (struct watch){ .task = current };
-	KUNIT_ASSERT_EQ(test, register_nmi_handler(NMI_LOCAL, on_nmi, 0, KBUILD_MODNAME), 0);
+	watch = (struct watch){};
 	for (unsigned int steps = 0; steps <= LONGEST_THUNK; steps++) {
-		land_nmi(test, __x86_indirect_thunk_rax, steps, false);
-		land_nmi(test, return_site + ENDBR_INSN_SIZE, steps, true);
+		land_in_thunk(test, __x86_indirect_thunk_rax, steps, false);
+		land_in_thunk(test, return_site + ENDBR_INSN_SIZE, steps, true);
 	}
-	unregister_nmi_handler(NMI_LOCAL, KBUILD_MODNAME);
 	expect_no_faults(test);
 }
+
+#ifdef CONFIG_PIBE_SWITCH
+/* The INT3 of a live patch leaves RIP inside an instruction, where a byte may look like a RET. */
+static void no_byte_of_a_switch_is_taken_for_a_ret(struct kunit *test)
+{
+	const u8 *byte;
+
+	step_through_switches(test);
+	/* Most guards start with "mov $poison, %r11", which has such a byte. */
+	for (byte = watch.return_arms.last; *byte != RET_INSN_OPCODE; byte--)
+		;
+	land_nmi(test, byte, 0);
+	KUNIT_EXPECT_EQ(test, staged.resumed.ip, (unsigned long)byte);
+}
+#endif
 #endif
 
 static struct kunit_case pibe_interrupt_cases[] = {
@@ -503,6 +523,9 @@ static struct kunit_case pibe_interrupt_cases[] = {
 	KUNIT_CASE_SLOW(timers_never_stop_inside_a_thunk),
 #ifndef CONFIG_DEBUG_ENTRY
 	KUNIT_CASE(nmis_never_resume_inside_a_thunk),
+#ifdef CONFIG_PIBE_SWITCH
+	KUNIT_CASE_SLOW(no_byte_of_a_switch_is_taken_for_a_ret),
+#endif
 #endif
 	{}
 };

@@ -17,6 +17,10 @@
 
 #include "pibe_selftest.h"
 
+#ifndef CC_OPTION_WORKS
+#error "cc-option refuses every option with the flags of this kernel"
+#endif
+
 #define TICK_NS		(200 * NSEC_PER_USEC)
 
 typedef void (*target_fn)(void);

@@ -7,7 +7,9 @@
  * as its first instruction, after any ENDBR.
  *
  * The macros replace the attributes' own names, so they also reach code that
- * does not use __preserve_most or __no_caller_saved_registers.
+ * does not use __preserve_most or __no_caller_saved_registers. The price is that
+ * GCC refuses a later __has_attribute() of these names; the kernel's own tests
+ * come earlier, in <linux/compiler_types.h>.
  */
 #ifndef _ASM_X86_PIBE_CONVENTIONS_H
 #define _ASM_X86_PIBE_CONVENTIONS_H

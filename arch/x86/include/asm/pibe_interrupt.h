@@ -62,6 +62,12 @@
 	cmpq	$srso_alias_return_thunk, %rdx
 	je	.Lreturn_\@
 #endif
+	/* A switch has no RET. After the INT3 of a live patch, RIP is inside an instruction there. */
+	cmpq	$__pibe_switches_start, %rdx
+	jb	.Lnot_in_switch_\@
+	cmpq	$__pibe_switches_end, %rdx
+	jb	.Lelsewhere_\@
+.Lnot_in_switch_\@:
 	/* The RET of any thunk, the CPU's own among them. */
 	cmpb	$0xc3, (%rdx)
 	je	.Lreturn_\@

@@ -93,7 +93,10 @@ _COUNTERS = ("CONFIG_PIBE_PROFILE=y", "CONFIG_PIBE_PROFILE_COUNTERS=y")
 _DEFENCES = ("CONFIG_PIBE_RETPOLINE", "CONFIG_PIBE_RETURN_RETPOLINE", "CONFIG_PIBE_LVI")
 
 # What scripts/pibe/Makefile.pibe adds. With it, a baseline shares a hardened kernel's objects.
-PIBE_CFLAGS = "-gline-tables-only -fdebug-info-for-profiling -include asm/pibe_conventions.h"
+PIBE_CFLAGS = (
+    "-gline-tables-only -fdebug-info-for-profiling"
+    " -include $(srctree)/arch/x86/include/asm/pibe_conventions.h"
+)
 # And what Makefile.link adds, which changes nothing but the time that the link takes.
 QUICK_LINK = "vmlinux-o-ld-args-y=-T $(srctree)/scripts/pibe/vmlinux-o.lds"
 
