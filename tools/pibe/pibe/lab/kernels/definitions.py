@@ -110,7 +110,10 @@ _COUNTERS = ("CONFIG_PIBE_PROFILE=y", "CONFIG_PIBE_PROFILE_COUNTERS=y")
 
 # These are the flags that scripts/pibe/Makefile.pibe adds. A baseline that is given them too can
 # reuse the objects of the hardened kernels in its tree.
-_PIBE_CFLAGS = "-gline-tables-only -fdebug-info-for-profiling -include asm/pibe_conventions.h"
+_PIBE_CFLAGS = (
+    "-gline-tables-only -fdebug-info-for-profiling"
+    " -include $(srctree)/arch/x86/include/asm/pibe_conventions.h"
+)
 # Makefile.link adds this linker script. It makes the link faster, and changes nothing else.
 QUICK_LINK = "vmlinux-o-ld-args-y=-T $(srctree)/scripts/pibe/vmlinux-o.lds"
 
