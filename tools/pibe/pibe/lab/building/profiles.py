@@ -64,7 +64,7 @@ PROFILES: dict[str, Recipe | Distortion | Path] = {
     "timed.profile": Recipe("defended", timer_training.train, timer_training.fingerprint),
     "misled.profile": Distortion(DEMO_PROFILE, distortions.mislead),
     # A kernel embeds its profile's file name, but not the directory. With the same file name,
-    # "reordered" can be compared with "pibe" byte for byte.
+    # "reordered" differs from "pibe" only in the hash of the profile.
     f"reordered/{DEMO_PROFILE}": Distortion(DEMO_PROFILE, distortions.reorder),
     # This workload is compiled into the kernel, whose fingerprint therefore covers it.
     NATIVE_PROFILE: Recipe("um-profile", user_mode.train, lambda: ""),
