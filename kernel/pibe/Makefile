@@ -24,7 +24,7 @@ obj-$(CONFIG_PIBE_OPTIMIZE) += tracing/inlined.o tracing/tracers.o
 obj-$(CONFIG_PIBE_PROFILE) += common/edges.o common/snapshot.o
 
 ifdef CONFIG_PIBE_JUMPSWITCH
-obj-y += jumpswitch/learned.o jumpswitch/learner.o
+obj-y += jumpswitch/arms.o jumpswitch/learner.o
 obj-$(CONFIG_DEBUG_FS) += common/edges.o common/snapshot.o jumpswitch/files.o
 endif
 

@@ -9,7 +9,7 @@
 
 #include "../common/access.h"
 #include "../common/snapshot.h"
-#include "learned.h"
+#include "arms.h"
 #include "learner.h"
 
 /* Under pibe_jumpswitch_lock. */

@@ -21,7 +21,7 @@
 #include <linux/workqueue.h>
 
 #include "../common/compat.h"
-#include "learned.h"
+#include "arms.h"
 #include "learner.h"
 
 #undef MODULE_PARAM_PREFIX

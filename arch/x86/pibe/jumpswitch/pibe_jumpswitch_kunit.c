@@ -15,7 +15,7 @@
 #include <linux/xarray.h>
 #include <asm/processor-flags.h>
 
-#include "../../../../kernel/pibe/jumpswitch/learned.h"
+#include "../../../../kernel/pibe/jumpswitch/arms.h"
 #include "../../../../kernel/pibe/jumpswitch/learner.h"
 #include "jumpswitch.h"
 

@@ -14,7 +14,7 @@
 #include <linux/slab.h>
 #include <linux/xarray.h>
 
-#include "learned.h"
+#include "arms.h"
 
 #define HALF_LIFE_EPOCHS	64
 /* Weights are ranked by their highest bit. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The targets that have been learned. All of it needs pibe_jumpswitch_lock. */
-#ifndef _KERNEL_PIBE_JUMPSWITCH_LEARNED_H
-#define _KERNEL_PIBE_JUMPSWITCH_LEARNED_H
+#ifndef _KERNEL_PIBE_JUMPSWITCH_ARMS_H
+#define _KERNEL_PIBE_JUMPSWITCH_ARMS_H
 
 #include <linux/pibe_jumpswitch.h>
 
@@ -53,4 +53,4 @@ void pibe_forget_all(void);
 
 struct pibe_learned_totals pibe_learned_totals(void);
 
-#endif /* _KERNEL_PIBE_JUMPSWITCH_LEARNED_H */
+#endif /* _KERNEL_PIBE_JUMPSWITCH_ARMS_H */
