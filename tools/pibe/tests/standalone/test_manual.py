@@ -81,6 +81,13 @@ def test_the_pages_that_the_code_names_exist():
     assert pages - known_paths() == set()
 
 
+def test_the_readme_links_to_every_page_and_to_no_other():
+    linked = set(
+        re.findall(r"\]\((Documentation/\S+\.rst)\)", (REPOSITORY / "README.md").read_text())
+    )
+    assert linked == {str(page.relative_to(REPOSITORY)) for page in PAGES}
+
+
 def test_stale_names_are_found():
     text = (
         "Edit kernel/pibe/gone.c, not kernel/pibe/Makefile. See ``gone.py``, ``cli.py``, "
