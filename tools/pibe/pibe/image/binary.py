@@ -275,7 +275,9 @@ class Binary:
             patched = section["sh_info"]
             if section["sh_type"] != "SHT_RELA" or patched not in dict(self._loaded):
                 continue
-            for offset, _, number, addend in np.frombuffer(self._data(index), _RELOCATION).tolist():
+            rows = np.frombuffer(self._data(index), _RELOCATION)
+            # objtool leaves one of type 0, R_X86_64_NONE, where it has replaced a call with a NOP.
+            for offset, _, number, addend in rows[rows["type"] != 0].tolist():
                 symbol, _, defined = self._symbol_table[number]
                 found[self._addresses[patched] + offset] = (
                     Reference("", symbol.address + addend)

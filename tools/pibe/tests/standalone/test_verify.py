@@ -104,6 +104,7 @@ def test_a_planted_branch_is_found_in_a_module(verify, module, section, code, ca
         "mov $0xd0ffc3c3, %eax",
         "cs call __x86_indirect_thunk_r11",
         "call entry_untrain_ret",
+        ".reloc . + 1, R_X86_64_NONE, __fentry__ - 4; .byte 0x0f, 0x1f, 0x44, 0, 0",
         "jmp 1f + 1; 1: lock incl (%rax)",
         f"call *pv_ops+8(%rip){REPLACEABLE}",
     ],
@@ -117,6 +118,11 @@ def test_a_branch_that_hides_inside_an_instruction_is_found(verify, module, sect
     code = ".pushsection .text; jmp 1f + 1; .popsection; jmp 2f; 1: mov $0xc390, %eax; 2:"
     verdict, reasons = verify(module(code, section))
     assert (verdict, reasons.endswith(": bare return")) == ("not protected", True)
+
+
+def test_a_relocation_that_does_nothing_hides_nothing(verify, module):
+    code = ".reloc ., R_X86_64_NONE, __fentry__ - 4; nop; nop; nop; ret"
+    assert verify(module(code)) == ("not protected", "victim+0x4: bare return")
 
 
 def test_a_module_cannot_take_an_exempt_name(verify, module):
