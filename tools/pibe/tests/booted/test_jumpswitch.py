@@ -257,7 +257,7 @@ def test_nothing_waits_for_a_cpu_that_a_real_time_task_holds(run):
     result = run("gcc", script, files=chrt, cpus=2, one_thread=True, timeout=TIMEOUT)
     stacks = result.files["stacks"].decode()
     assert "worker_thread" in stacks
-    assert "process_scheduled_works" not in stacks
+    assert not re.search(r"process_one_work|process_scheduled_works", stacks)
 
 
 def test_a_profile_is_learned_beyond(kernel, residual):
