@@ -342,7 +342,7 @@ int main(int argc, char **argv)
 	want_retpoline = is_configured("retpoline");
 	want_return_retpoline = is_configured("return-retpoline");
 	want_lvi = is_configured("lvi");
-	want_endbr_check = !strcmp(status_value("endbr_check") ?: "off", "on");
+	want_endbr_check = !strcmp(status_value("endbr-check") ?: "off", "on");
 
 	freeze_text();
 	load_text();

@@ -102,7 +102,7 @@ void pibe_describe_defences(struct seq_buf *out)
 	describe_defence(out, "lvi", on.lvi, why_not);
 	if (IS_ENABLED(CONFIG_PIBE_HARDEN)) {
 		describe_return_thunk(out, &pibe_state);
-		seq_buf_printf(out, "endbr_check: %s\n", str_on_off(pibe_state.checks_endbr));
+		seq_buf_printf(out, "endbr-check: %s\n", str_on_off(pibe_state.checks_endbr));
 		describe_rrsba(out);
 		describe_switches(out, &pibe_state);
 		if (IS_ENABLED(CONFIG_MODULES))

@@ -52,7 +52,7 @@ def _machine(status: Mapping[str, str], layout: Layout) -> Machine:
         )
     of_cpus = {each.name for each in thunk_list.entries() if each.kind is EntryKind.CPU_RETURN}
     cpu_thunk = next((name for name in names if name in of_cpus), None)
-    return Machine(cpu_thunk, checks_endbr=status.get("endbr_check") == "on")
+    return Machine(cpu_thunk, checks_endbr=status.get("endbr-check") == "on")
 
 
 class _Checker:

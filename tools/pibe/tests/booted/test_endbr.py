@@ -62,6 +62,6 @@ def test_the_checking_thunks_have_every_defence(run, name, machine):
     script = f"echo 1 >{JUMPSWITCH}/freeze{LIVE_TEXT}{INTERRUPTS}"
     result = run(name, script, cpu=cpu, cmdline=f"{cmdline} pibe=endbr", timeout=TIMEOUT)
     files = as_text(result.files)
-    assert parse_status(files["status.txt"])["endbr_check"] == "on"
+    assert parse_status(files["status.txt"])["endbr-check"] == "on"
     ktap.assert_passed(files["with-module"])
     ktap.assert_passed(result.output)

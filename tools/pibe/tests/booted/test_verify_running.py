@@ -96,7 +96,7 @@ def test_a_kernel_is_protected_while_it_learns(verify_in, name):
 @pytest.mark.parametrize("machine", ["no-thunk", "call-depth"])
 def test_a_kernel_is_protected_while_it_checks_for_endbr(verify_in, machine):
     cpu, cmdline, _ = MACHINES[machine]
-    script = "grep -x 'endbr_check: on' /sys/kernel/debug/pibe/status; verify live"
+    script = "grep -x 'endbr-check: on' /sys/kernel/debug/pibe/status; verify live"
     assert_protected(verify_in("gcc", script, cpu=cpu, cmdline=f"{cmdline} pibe=endbr")["live"])
 
 
@@ -177,7 +177,7 @@ def test_returns_must_pass_the_thunk_of_the_cpu(live, faults):
 
 @pytest.mark.defences
 def test_thunks_must_check_for_endbr_if_the_status_says_so(live, faults):
-    assert "__x86_indirect_thunk_r15: it does not check that" in faults(endbr_check="on")
+    assert "__x86_indirect_thunk_r15: it does not check that" in faults(**{"endbr-check": "on"})
 
 
 @pytest.mark.defences
