@@ -166,7 +166,7 @@ class Code:
     def _leaving(
         self, function: Function, decoder: iced_x86.Decoder
     ) -> Iterator[iced_x86.Instruction]:
-        """Yield the instructions that may leave the function, and the start of each alternative.
+        """Yield the calls, the branches that may leave the function, and each alternative's start.
 
         In a module that includes every jump, since any of them may be relocated.
         """
@@ -174,7 +174,7 @@ class Code:
         inside = range(0) if function.binary.is_module else range(function.start + 1, function.end)
         for decoded in decoder:
             may_leave = decoded.flow_control in _FLOWS and decoded.near_branch_target not in inside
-            if may_leave or decoded.ip - bias in alternatives:
+            if may_leave or decoded.is_call_near or decoded.ip - bias in alternatives:
                 yield decoded
 
     def _direct(self, function: Function, decoded: iced_x86.Instruction, flow: Flow) -> Instruction:

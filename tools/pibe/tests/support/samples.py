@@ -10,7 +10,8 @@ from support.kernel_files import build_id
 LOCATION = r"(\[unknown\]|\w+:[\w.]+(#\d+)?\+0x[0-9a-f]{1,6}/0x[0-9a-f]{1,6})"
 LINE = re.compile(rf"[1-9]\d*\t(branch|range|leaf|frame)\t{LOCATION}\t{LOCATION}")
 # The reads are large because, for a second after boot, the timer only goes as fast as the tick.
-READS = "dd if=/dev/zero of=/dev/null bs=4k count=20000 2>/dev/null"
+# They are many so that even a fast host takes a hundred samples of them.
+READS = "dd if=/dev/zero of=/dev/null bs=4k count=200000 2>/dev/null"
 ATTEMPT = 'attempt() { name=$1; shift; "$@" 2>/out/$name || echo "status $?" >>/out/$name; }'
 
 
