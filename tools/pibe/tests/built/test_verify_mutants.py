@@ -202,7 +202,9 @@ def test_changed_sites_and_tables_are_refused(vmlinux, verify):
     choices = patches.alternatives(vmlinux.binary)
     row = next(vmlinux.alternative_of(site) for site in choices if not choices[site][0].replacement)
     bare = choices[at(R11)][-1].replacement
-    vmlinux.set_alternative(row, site_with("bare indirect jump"), 5, bare, features.ALWAYS)
+    site = site_with("bare indirect jump")
+    # Any byte of the site that was left over would be decoded together with the code after it.
+    vmlinux.set_alternative(row, site, len(vmlinux.instruction_at(site)), bare, features.ALWAYS)
 
     row = at("__start___jump_table")
     site = site_with("a static key")
