@@ -32,6 +32,9 @@ _SPLAT = re.compile(
     re.MULTILINE,
 )
 
+# The dump of code marks the byte at the instruction pointer, which is the one after the INT3.
+_BREAKPOINT_OOPS = re.compile(r"Oops: int3:.*?Code: [0-9a-f ]*(?P<opcode>\w\w) <", re.DOTALL)
+
 
 def find_splats(console: str) -> list[str]:
     """Return the first line of each warning, bug or oops in a kernel's log."""
@@ -76,6 +79,15 @@ class GuestError(PibeError):
         self.console = console
         self.output = output
 
+    def met_stale_breakpoint(self) -> bool:
+        """Tell whether the guest died of an INT3 that was no longer in its memory.
+
+        With parallel CPUs, QEMU can run an old translation of text that another CPU has just
+        patched. Even a stock kernel then crashes now and then, on a static key that flips at boot.
+        """
+        oops = _BREAKPOINT_OOPS.search(self.console)
+        return oops is not None and oops["opcode"] != "cc"
+
 
 def plugin_argument(plugin: Path, *options: str) -> str:
     """Return the argument of QEMU's -plugin, in which a comma is escaped by doubling it."""
@@ -94,7 +106,7 @@ def boot(
     plugin: str | None = None,
     qemu_args: Sequence[str] = (),
     reproducible: bool = False,
-    one_thread: bool = False,
+    parallel: bool = False,
     kvm: bool = False,
     timeout: float = 300,
 ) -> Result:
@@ -106,8 +118,8 @@ def boot(
     argument of QEMU's -plugin, and `qemu_args` are further options for QEMU.
 
     A `reproducible` guest executes the same instructions in every run, and must have one CPU. With
-    `kvm` the guest runs on the real CPU, so it can have no plugin and is not reproducible. With
-    `one_thread` the emulated CPUs take turns in one thread of the host.
+    `kvm` the guest runs on the real CPU, so it can have no plugin and is not reproducible. Emulated CPUs
+    take turns, unless they are `parallel`; see met_stale_breakpoint().
 
     Raises GuestError, with the logs so far, unless the guest reports within `timeout` seconds.
     """
@@ -127,7 +139,7 @@ def boot(
             # QEMU must not outlive this process, even if that is killed.
             *(require("setpriv", "util-linux"), "--pdeathsig", "KILL"),
             require("qemu-system-x86_64", "qemu-system-x86"),
-            *("-accel", "kvm" if kvm else "tcg,thread=single" if one_thread else "tcg"),
+            *("-accel", "kvm" if kvm else f"tcg,thread={'multi' if parallel else 'single'}"),
             *("-nodefaults", "-no-user-config", "-display", "none", "-no-reboot"),
             # Without ACPI the kernel learns of one CPU per socket.
             *("-cpu", cpu, "-smp", f"{cpus},sockets={cpus}", "-m", str(memory)),

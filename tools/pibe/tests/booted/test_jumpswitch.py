@@ -254,7 +254,7 @@ def test_nothing_waits_for_a_cpu_that_a_real_time_task_holds(run):
     kill $!
     """
     chrt = guest_programs.program("chrt", "util-linux")
-    result = run("gcc", script, files=chrt, cpus=2, one_thread=True, timeout=TIMEOUT)
+    result = run("gcc", script, files=chrt, cpus=2, timeout=TIMEOUT)
     stacks = result.files["stacks"].decode()
     assert "worker_thread" in stacks
     assert not re.search(r"process_one_work|process_scheduled_works", stacks)
@@ -290,7 +290,7 @@ def test_ten_thousand_repatches_under_stress(run):
     files = guest_programs.program("stress-ng", "stress-ng") | {"out/loads": b""}
     # With a thread for each CPU, QEMU before 8.1 can keep its translation of an INT3 that another
     # CPU has just replaced (fixed by its commit deba78709ae8).
-    options = {"cpus": 2, "one_thread": True, "memory": 1024, "timeout": TIMEOUT}
+    options = {"cpus": 2, "memory": 1024, "timeout": TIMEOUT}
     files = as_text(run("gcc", script, files=files, **options).files)
     print(files["status.txt"], len(files["loads"]), "module loads")
     assert work_of(files["status.txt"])["patches"] >= 10000

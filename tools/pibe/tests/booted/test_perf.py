@@ -74,7 +74,7 @@ def written(boot, kernel, tmp_path_factory):
         "any.name": directory / "vmlinux",
         "bin/branch_event": compile_c("-static", f"-I{COLLECTOR}", *sources),
     }
-    machine = {"cpus": 2, "one_thread": True, "memory": 1024, "cmdline": "noapictimer"}
+    machine = {"cpus": 2, "memory": 1024, "cmdline": "noapictimer"}
     result = boot("defended", RECORDINGS + REQUESTS, files=files, **machine).check()
     for name, content in result.files.items():
         (directory / name).write_bytes(content)

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from pibe.lab.guest import GuestError
 from pibe_kbuild.profile import format_profile, parse_profile
 from support import ktap
 from support.selftests import (
@@ -26,9 +27,19 @@ def live_text(run):
     return files_left_by(run, LIVE_TEXT)
 
 
-@pytest.mark.parametrize("program", ["counts_test", "controls_test"])
-def test_counters(run, program):
-    ktap.assert_passed(run("profile", f"./{program}", cpus=2).output)
+def test_counts(run):
+    """Only CPUs that really run at once could lose a count."""
+    for attempts_left in reversed(range(3)):
+        try:
+            ktap.assert_passed(run("profile", "./counts_test", cpus=2, parallel=True).output)
+            return
+        except GuestError as error:
+            if not (attempts_left and error.met_stale_breakpoint()):
+                raise
+
+
+def test_controls_of_the_counters(run):
+    ktap.assert_passed(run("profile", "./controls_test", cpus=2).output)
 
 
 @pytest.mark.parametrize("name", WITH_PIBE)

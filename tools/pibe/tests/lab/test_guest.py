@@ -101,3 +101,12 @@ def test_splats(line, is_splat):
 def test_a_missing_image_is_named(tmp_path):
     with pytest.raises(PibeError, match="bzImage does not exist"):
         guest.boot(tmp_path / "bzImage", "true")
+
+
+@pytest.mark.parametrize(
+    ("oops", "opcode", "stale"),
+    [("int3", "0f", True), ("int3", "cc", False), ("invalid opcode", "0f", False)],
+)
+def test_only_a_breakpoint_that_has_gone_is_blamed_on_the_emulator(oops, opcode, stale):
+    console = f"Oops: {oops}: 0000 [#1]\nRIP: 0010:f+0x1/0x9\nCode: 00 cc 00 {opcode} <1f> 44 00\n"
+    assert guest.GuestError("it crashed", console, "").met_stale_breakpoint() == stale
