@@ -17,6 +17,7 @@ TEST_MODULE = "tools/testing/selftests/pibe/module/"
 DEMO_PROFILE = "demo.profile"
 NATIVE_PROFILE = "native.profile"
 APPS_PROFILE = "apps.profile"
+FLEET_PROFILE = "fleet.profile"
 SHIPPED_PROFILES = "scripts/pibe/profiles/"
 GENERAL_PROFILE = "x86_64_defconfig.profile.gz"
 # Each of these kernels is trained on one real program, and measured on the others.
@@ -88,11 +89,23 @@ class Definition:
 _SMALL = ("demo.config", "thunks.config")
 _PLAIN = Tree("plain", ("demo.config",), variables=("KCFLAGS=-gline-tables-only",))
 _THUNKS = Tree("thunks", _SMALL, critical=True)
+_LIVE_PATCHES = ("tools/testing/selftests/livepatch/test_modules/",)
 _TRACING = Tree(
     "tracing",
-    (*_SMALL, "tracing.config", "upstream.config"),
-    external_modules=("tools/testing/selftests/livepatch/test_modules/",),
+    (*_SMALL, "tracers.config", "tracing.config", "upstream.config"),
+    external_modules=_LIVE_PATCHES,
     baseline="tracing-baseline",
+)
+_FLEET = Tree(
+    "fleet",
+    (*_SMALL, "tracers.config", "fleet.config"),
+    external_modules=_LIVE_PATCHES,
+    baseline="fleet-baseline",
+)
+_FLEET_PLAIN = replace(
+    _FLEET,
+    name="fleet-plain",
+    fragments=("demo.config", "tracers.config", "fleet.config", "no-lto.config"),
 )
 # The oldest supported LLVM builds this tree, so that testing that LLVM needs no tree of its own.
 _DEBUG = Tree("debug", (*_SMALL, "debug.config"), llvm_suffix="-19")
@@ -119,10 +132,11 @@ QUICK_LINK = "vmlinux-o-ld-args-y=-T $(srctree)/scripts/pibe/vmlinux-o.lds"
 
 
 def _baseline(tree: Tree) -> Definition:
+    shares_objects = tree not in (_PLAIN, _FLEET_PLAIN)
     return Definition(
         tree.baseline,
         tree,
-        variables=() if tree is _PLAIN else (f"KCFLAGS={_PIBE_CFLAGS}", QUICK_LINK),
+        variables=(f"KCFLAGS={_PIBE_CFLAGS}", QUICK_LINK) if shares_objects else (),
         unused=(*_OPTIMIZER, "arch/x86/pibe/", "kernel/pibe/", "tools/objtool/pibe/"),
     )
 
@@ -236,6 +250,9 @@ KERNELS = {
         _baseline(_TRACING),
         _hardened("tracing", _TRACING, *_OPT_OUTS, profile=DEMO_PROFILE),
         _learning("tracing-jumpswitch", _TRACING),
+        _baseline(_FLEET_PLAIN),
+        _profiling("fleet-profile", _FLEET),
+        _hardened("fleet", _FLEET, profile=FLEET_PROFILE),
         _profiling("debug-profile", _DEBUG),
         _hardened("debug", _DEBUG, profile="debug.profile"),
         _baseline(_DEFCONFIG),
