@@ -33,7 +33,7 @@ shell-scripts = .ci/run $(call find,scripts selftests tools,sh)
 tidy-targets := $(addprefix tidy/,$(plugin-sources))
 lint-targets := ruff mypy imports checkpatch clang-format shellcheck manual $(tidy-targets)
 
-full-targets := $(addprefix test-,packages report defences profiles sampling jumpswitch apps debug llvm19 tracing upstream defconfig)
+full-targets := $(addprefix test-,packages report defences profiles sampling jumpswitch apps debug llvm19 tracing fleet upstream defconfig)
 
 .PHONY: help setup setup-full demo bench-native bench-peers bench-paper test test-full lint lit differential pytest releases
 .PHONY: $(lint-targets) $(full-targets)
@@ -58,6 +58,7 @@ help:
 	@echo 'make test-debug      KASAN, lockdep, full preemption and -Os, built by LLVM 19'
 	@echo 'make test-llvm19     the plugin under LLVM 19: its lit tests, and its work on that kernel'
 	@echo 'make test-tracing    ftrace, kprobes, BPF, live patches, kCFI and IBT'
+	@echo 'make test-fleet      tracers and live patches see the same calls as on stock Linux'
 	@echo 'make test-upstream   stock kselftests, KUnit and stress-ng, with and without PIBE'
 	@echo 'make test-defconfig  x86-64 defconfig, end to end'
 	@echo

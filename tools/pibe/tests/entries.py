@@ -26,6 +26,7 @@ ENTRIES = {
     "debug": ("debug-profile", "debug"),
     "llvm19": ("debug-profile", "debug"),
     "tracing": ("pibe", "tracing-baseline", "tracing"),
+    "fleet": ("fleet-baseline", "fleet-profile", "fleet"),
     "upstream": ("tracing-baseline", "tracing"),
     "defconfig": ("defconfig-baseline", "defconfig-profile", "defconfig-pibe"),
 }
