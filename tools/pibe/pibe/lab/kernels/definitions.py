@@ -250,7 +250,7 @@ KERNELS = {
         _baseline(_TRACING),
         _hardened("tracing", _TRACING, *_OPT_OUTS, profile=DEMO_PROFILE),
         _learning("tracing-jumpswitch", _TRACING),
-        _baseline(_FLEET_PLAIN),
+        replace(_baseline(_FLEET_PLAIN), test_module=True),
         _profiling("fleet-profile", _FLEET),
         _hardened("fleet", _FLEET, profile=FLEET_PROFILE),
         _profiling("debug-profile", _DEBUG),
