@@ -18,7 +18,6 @@ class Comparison:
     pibe: list
     faults: list = field(default_factory=list)
     flaky: list = field(default_factory=list)
-    intended: list = field(default_factory=list)
 
 
 def tally(outcomes):
@@ -29,8 +28,11 @@ def stack_depth(outcomes):
     return max((outcome.stack_depth for outcome in outcomes), default=0)
 
 
-def compare(suite, run_baseline, run_pibe):
-    """Each `run` maps (COMMANDS, ATTEMPT) to {command: Outcome}, in a fresh guest."""
+def compare(suite, run_baseline, run_pibe, *, stacks=True):
+    """Each `run` maps (COMMANDS, ATTEMPT) to {command: Outcome}, in a fresh guest.
+
+    `stacks` tells whether the kernels report how deep their stacks have been.
+    """
     commands = suite.commands
     baseline, pibe = run_baseline(commands, 0), run_pibe(commands, 0)
     result = Comparison(list(baseline.values()), list(pibe.values()))
@@ -39,7 +41,7 @@ def compare(suite, run_baseline, run_pibe):
             result.faults.append(f"nothing passed on {side}")
 
     before, after = stack_depth(result.baseline), stack_depth(result.pibe)
-    if not 0 < after <= before + STACK_ALLOWANCE:
+    if stacks and not 0 < after <= before + STACK_ALLOWANCE:
         result.faults.append(f"the deepest stack has {after} bytes on PIBE, {before} without")
 
     differing = [
@@ -48,32 +50,24 @@ def compare(suite, run_baseline, run_pibe):
         if baseline[command].passed - pibe[command].passed
         or pibe[command].warnings - baseline[command].warnings
     ]
-    # A loss that the kernel has announced cannot be flaky, so it needs no second attempt.
-    repeat = [
-        each for each in differing if suite.traced.get(each) not in pibe[each].missed_functions
-    ]
-    attempts = range(1, REPEATS + 1) if repeat else ()
-    baselines = [baseline, *(run_baseline(repeat, attempt) for attempt in attempts)]
-    pibes = [pibe, *(run_pibe(repeat, attempt) for attempt in attempts)]
+    attempts = range(1, REPEATS + 1) if differing else ()
+    baselines = [baseline, *(run_baseline(differing, attempt) for attempt in attempts)]
+    pibes = [pibe, *(run_pibe(differing, attempt) for attempt in attempts)]
     for command in differing:
-        before, after = (
-            [run[command] for run in runs if command in run] for runs in (baselines, pibes)
-        )
-        _judge_cases(result, command, before, after, suite.traced.get(command))
+        before, after = ([run[command] for run in runs] for runs in (baselines, pibes))
+        _judge_cases(result, command, before, after)
         for warning in sorted(_warnings(after) - _warnings(before)):
             result.faults.append(f"{command}: only on PIBE: {warning}")
     return result
 
 
-def _judge_cases(result, command, baseline, pibe, traced):
+def _judge_cases(result, command, baseline, pibe):
     runs = len(baseline)
     for case in sorted(baseline[0].passed - pibe[0].passed):
         before, after = (sum(case in run.passed for run in side) for side in (baseline, pibe))
         text = f"{command}: {case}: passed {before} of {runs} runs on the baseline, {after} on PIBE"
         if after == REPEATS or (before < runs and after > 0):
             result.flaky.append(text)
-        elif any(traced in run.missed_functions for run in pibe):
-            result.intended.append(f"{text}, which warned that it has inlined {traced}")
         else:
             result.faults.append(text)
 

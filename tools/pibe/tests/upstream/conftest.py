@@ -36,11 +36,10 @@ def pytest_terminal_summary(terminalreporter, config):
     terminalreporter.section("upstream tests")
     Console(file=terminalreporter).print(table)
     for each in everything:
-        for kind, lines in ("flaky", each.flaky), ("intended", each.intended):
-            for line in lines:
-                terminalreporter.line(f"{kind}: {line}")
+        for line in each.flaky:
+            terminalreporter.line(f"flaky: {line}")
 
 
 def _figures(outcomes):
     counts = tally(outcomes)
-    return map(str, (counts[PASS], counts[FAIL], counts[SKIP], stack_depth(outcomes)))
+    return map(str, (counts[PASS], counts[FAIL], counts[SKIP], stack_depth(outcomes) or "-"))

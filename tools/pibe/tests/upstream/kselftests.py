@@ -24,6 +24,9 @@ class Selftests:
         # The top Makefile holds the release. Within one, make knows what is stale.
         self._tree = directory / f"linux-{fingerprint({'Makefile': source / 'Makefile'})}"
 
+    def glob(self, pattern):
+        return sorted((self._source / _SELFTESTS).glob(pattern))
+
     def files(self, directory, names, optimise="-O0"):
         """Make `names` in a selftests directory, and return them as files under /selftests."""
         output = self._copy / directory

@@ -90,11 +90,6 @@ class Outcome:
         return {*map(without_numbers, splats), *([CRASH] if self.status is None else [])}
 
     @property
-    def missed_functions(self):
-        """The inlined functions that the kernel warned a tracer about."""
-        return set(re.findall(r"pibe: tracers will miss the inlined calls to (\w+)", self.log))
-
-    @property
     def stack_depth(self):
         """The most bytes of stack that CONFIG_DEBUG_STACK_USAGE or the stack tracer reported."""
         left = re.findall(r"used greatest stack depth: (\d+) bytes left", self.log)

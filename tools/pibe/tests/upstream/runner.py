@@ -49,8 +49,6 @@ class Suite:
     cpu: str = "max"
     cpus: int = 1
     """With one, the guest's clock counts instructions, so the host's load decides no verdict."""
-    traced: dict = field(default_factory=dict)
-    """For commands that must see every call to some function, that function."""
 
 
 class Runner:

@@ -139,23 +139,17 @@ def calls(selftests, kernel):
     )
 
 
-def from_ftracetest(name, selftests, groups, traced):
-    """`groups` maps directories of test.d to tests, and `traced` some of these to functions."""
+def from_ftracetest(name, selftests, groups):
+    """`groups` maps directories of test.d to the names of tests in them."""
     # ftracetest's own -v would print hundreds of kilobytes.
     explain = "! tail -n 15 logs/latest/*-log.* | cut -c-200"
-    commands = {
-        test: f"./ftracetest --ktap test.d/{group}/{test}.tc || {explain}"
+    commands = [
+        f"./ftracetest --ktap test.d/{group}/{test}.tc || {explain}"
         for group, tests in groups.items()
         for test in tests.split()
-    }
-    directory = Directory("ftrace", list(commands.values()), ("test.d",))
-    return from_selftests(
-        name,
-        selftests,
-        directory,
-        setup=INSTALL_MODULES,
-        traced={directory.locate(commands[test]): traced[test] for test in traced},
-    )
+    ]
+    directory = Directory("ftrace", commands, ("test.d",))
+    return from_selftests(name, selftests, directory, setup=INSTALL_MODULES)
 
 
 def ftrace(selftests, kernel):
@@ -164,7 +158,7 @@ def ftrace(selftests, kernel):
         "ftrace": """fgraph-filter fgraph-filter-stack fgraph-retval func-filter-stacktrace
             func_mod_trace""",
     }
-    return from_ftracetest("ftrace", selftests, groups, {})
+    return from_ftracetest("ftrace", selftests, groups)
 
 
 def kprobes(selftests, kernel):
@@ -173,8 +167,16 @@ def kprobes(selftests, kernel):
         "kprobe": """kprobe_args kprobe_args_user kprobe_args_vfs kprobe_module kprobe_opt_types
             kretprobe_args""",
     }
-    traced = {"kprobe_args_user": "do_sys_openat2", "kprobe_args_vfs": "dput"}
-    return from_ftracetest("kprobes", selftests, groups, traced)
+    return from_ftracetest("kprobes", selftests, groups)
+
+
+def ftracetest(selftests, kernel):
+    """Every test of ftracetest that attaches to functions."""
+    groups = {
+        group: " ".join(path.stem for path in selftests.glob(f"ftrace/test.d/{group}/*.tc"))
+        for group in ("direct", "dynevent", "ftrace", "kprobe")
+    }
+    return from_ftracetest("ftracetest", selftests, groups)
 
 
 def livepatch(selftests, kernel):
@@ -242,3 +244,4 @@ SUITES = [
     *(x86, seccomp, futex, mm, net, processes, calls, ftrace, kprobes, livepatch),
     *(kunit, modules, stress, stacks),
 ]
+FLEET_SUITES = [ftracetest, livepatch]

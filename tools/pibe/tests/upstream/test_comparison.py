@@ -8,7 +8,6 @@ from upstream.outcome import Outcome
 from upstream.runner import Suite
 
 WARNING = "WARNING: CPU: 0 PID: 7 at mm/slub.c:10 kfree+0x1/0x20"
-INLINED = "pibe: tracers will miss the inlined calls to dput. To keep it whole, ..."
 BOOT = "init (1) used greatest stack depth: 14000 bytes left"
 RUNS = {
     "b": Outcome(0, "", BOOT),
@@ -19,11 +18,10 @@ RUNS = {
     "x": Outcome(1, "ok 1 case", ""),
     "w": Outcome(0, "ok 1 case", WARNING),
     "c": Outcome(None, "ok 1 case", ""),
-    "i": Outcome(0, "not ok 1 case", INLINED),
 }
 
 
-def judge(baseline, pibe, traced=None):
+def judge(baseline, pibe):
     """Compare two made-up kernels, each given as one letter of RUNS for each attempt.
 
     A second command is added, so that something in the suite always passes.
@@ -36,17 +34,17 @@ def judge(baseline, pibe, traced=None):
 
         return run
 
-    suite = Suite("suite", ["control", "test"], traced={"test": traced})
+    suite = Suite("suite", ["control", "test"])
     return compare(suite, runner(baseline), runner(pibe))
 
 
 @pytest.mark.parametrize(("baseline", "pibe"), ["++", "--", "-+", "ss", "ww", "w+", "cc"])
 def test_no_loss_needs_no_second_run(baseline, pibe):
     result = judge(baseline, pibe)
-    assert result.faults == result.flaky == result.intended == []
+    assert result.faults == result.flaky == []
 
 
-@pytest.mark.parametrize("letter", "-s0xwci")
+@pytest.mark.parametrize("letter", "-s0xwc")
 def test_a_steady_loss_is_a_fault(letter):
     assert judge("+" * (1 + REPEATS), letter * (1 + REPEATS)).faults
 
@@ -69,13 +67,6 @@ def test_flakiness_is_told_from_regression(baseline, pibe, is_fault):
 def test_one_warning_or_crash_is_a_fault_unless_the_baseline_has_it_too(letter):
     assert judge("++++", f"{letter}+++").faults
     assert not judge(f"+++{letter}", f"{letter}+++").faults
-
-
-def test_a_missed_call_is_intended_only_if_the_kernel_named_the_function():
-    result = judge("+", "i", traced="dput")
-    assert (len(result.intended), result.faults) == (1, [])
-    assert judge("++++", "----", traced="dput").faults
-    assert judge("++++", "iiii", traced="vfs_read").faults
 
 
 @pytest.mark.parametrize("letter", "sc")
