@@ -6,9 +6,10 @@
 #ifndef _LINUX_PIBE_H
 #define _LINUX_PIBE_H
 
-struct ftrace_hash;
-struct ftrace_ops;
+#include <linux/types.h>
+
 struct kprobe;
+struct load_info;
 struct module;
 struct seq_buf;
 
@@ -27,17 +28,40 @@ int pibe_check_module(const char *name, const char *info);
 static inline int pibe_check_module(const char *name, const char *info) { return 0; }
 #endif
 
-#ifdef CONFIG_PIBE_OPTIMIZE
-/* Refuse to live-patch a function that has inlined copies, and warn of tracing one. */
-int pibe_check_live_patch(struct module *mod, const char *function);
-void pibe_note_probe(unsigned long addr);
-void pibe_note_filter(struct ftrace_hash *old, struct ftrace_hash *new);
-void pibe_note_tracer(struct ftrace_ops *ops);
+#ifdef CONFIG_PIBE_GATES
+/* A link's gates must be known before anything can attach to its functions. */
+void pibe_init_gates(void);
+int pibe_add_gates(struct module *mod, const struct load_info *info);
+void pibe_remove_gates(struct module *mod);
+
+/*
+ * These three need text_mutex. A kprobe takes effect at once. ftrace changes
+ * many entries together, and then calls pibe_update_gates().
+ */
+void pibe_note_kprobe(unsigned long addr, bool armed);
+void pibe_note_ftrace(unsigned long ip, bool enabled);
+void pibe_update_gates(void);
+
+/* May a task with this stack trace be inside a copy or a slow path of @function? */
+bool pibe_stack_has_copy(const unsigned long *entries, unsigned int nr_entries,
+			 unsigned long function);
+
+/* Gates are queued in the order of their addresses, and then changed together. */
+void arch_pibe_queue_gate(unsigned long gate, unsigned long real_call, bool open);
+void arch_pibe_apply_gates(void);
+/* The start of the function whose ftrace entry is at @ip. */
+unsigned long arch_pibe_function_of_entry(unsigned long ip);
+/* Does the code at @from get to @to with no branch on the way? */
+bool arch_pibe_runs_straight(unsigned long from, unsigned long to);
 #else
-static inline int pibe_check_live_patch(struct module *mod, const char *function) { return 0; }
-static inline void pibe_note_probe(unsigned long addr) { }
-static inline void pibe_note_filter(struct ftrace_hash *old, struct ftrace_hash *new) { }
-static inline void pibe_note_tracer(struct ftrace_ops *ops) { }
+static inline void pibe_init_gates(void) { }
+static inline int pibe_add_gates(struct module *mod, const struct load_info *info) { return 0; }
+static inline void pibe_remove_gates(struct module *mod) { }
+static inline void pibe_note_kprobe(unsigned long addr, bool armed) { }
+static inline void pibe_note_ftrace(unsigned long ip, bool enabled) { }
+static inline void pibe_update_gates(void) { }
+static inline bool pibe_stack_has_copy(const unsigned long *entries, unsigned int nr_entries,
+				       unsigned long function) { return false; }
 #endif
 
 #ifdef CONFIG_PIBE_JUMPSWITCH

@@ -20,8 +20,16 @@ CFLAGS_counters/count.o := -fno-stack-protector -DDISABLE_BRANCH_PROFILING
 
 obj-y := status.o
 obj-$(CONFIG_DEBUG_FS) += debugfs.o common/access.o
-obj-$(CONFIG_PIBE_OPTIMIZE) += tracing/inlined.o tracing/tracers.o
 obj-$(CONFIG_PIBE_PROFILE) += common/edges.o common/snapshot.o
+
+ifdef CONFIG_PIBE_OPTIMIZE
+obj-$(CONFIG_DEBUG_FS) += tracing/inlined.o
+endif
+
+ifdef CONFIG_PIBE_GATES
+obj-y += tracing/gates.o tracing/tables.o
+obj-$(CONFIG_LIVEPATCH) += tracing/stacks.o
+endif
 
 ifdef CONFIG_PIBE_JUMPSWITCH
 obj-y += jumpswitch/arms.o jumpswitch/learner.o

@@ -14,6 +14,7 @@
 #include "jumpswitch/learner.h"
 #include "sampler/sampler.h"
 #include "status.h"
+#include "tracing/gates.h"
 #include "tracing/inlined.h"
 
 static int status_show(struct seq_file *m, void *unused)
@@ -68,6 +69,8 @@ static int __init pibe_debugfs_init(void)
 	debugfs_create_file("status", 0400, dir, NULL, &status_fops);
 	if (IS_ENABLED(CONFIG_PIBE_OPTIMIZE))
 		pibe_create_inlined_file(dir);
+	if (IS_ENABLED(CONFIG_PIBE_GATES))
+		pibe_create_attached_file(dir);
 	if (IS_ENABLED(CONFIG_PIBE_PROFILE))
 		debugfs_create_file("reset", 0200, dir, NULL, &reset_fops);
 	if (IS_ENABLED(CONFIG_PIBE_PROFILE_COUNTERS))

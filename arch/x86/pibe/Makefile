@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-y					+= status.o
+obj-$(CONFIG_PIBE_GATES)		+= gates.o
 obj-$(CONFIG_PIBE_HARDEN)		+= harden/
 obj-$(CONFIG_PIBE_STUBS)		+= switch/
 obj-$(CONFIG_PIBE_JUMPSWITCH)		+= jumpswitch/

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * The list of functions that PIBE has inlined or split. Some of their code runs
- * without passing their entry point, where tracers and live patches hook in.
- */
+/* The file "inlined", which lists the functions that PIBE has inlined or split. */
 
 #include <linux/debugfs.h>
 #include <linux/init.h>
@@ -40,6 +37,7 @@ static LIST_HEAD(modules);
 /* Protects the list, and keeps the modules on it from being freed. */
 static DEFINE_MUTEX(modules_lock);
 
+#ifdef CONFIG_MODULES
 static struct module_names *find_entry(struct module *mod)
 {
 	struct module_names *entry;
@@ -51,36 +49,6 @@ static struct module_names *find_entry(struct module *mod)
 	return NULL;
 }
 
-static const char *look_up_names(struct module *mod)
-{
-	return (const char *)find_kallsyms_symbol_value(mod, "__pibe_inlined");
-}
-
-static const char *names_of(struct module *mod)
-{
-	struct module_names *entry;
-
-	if (!mod)
-		return __pibe_inlined;
-
-	guard(mutex)(&modules_lock);
-	entry = find_entry(mod);
-	/* Live patching or a tracer may ask about a module before our notifier runs. */
-	return entry ? entry->names : look_up_names(mod);
-}
-
-bool pibe_is_inlined(struct module *mod, const char *function)
-{
-	for_each_name(name, names_of(mod)) {
-		int order = strcmp(name, function);
-
-		if (order >= 0)
-			return !order;
-	}
-	return false;
-}
-
-#ifdef CONFIG_MODULES
 static int inlined_notify(struct notifier_block *block, unsigned long state, void *mod)
 {
 	struct module_names *entry;
@@ -90,7 +58,8 @@ static int inlined_notify(struct notifier_block *block, unsigned long state, voi
 		entry = kmalloc(sizeof(*entry), GFP_KERNEL);
 		if (!entry)
 			return notifier_from_errno(-ENOMEM);
-		*entry = (struct module_names){ .mod = mod, .names = look_up_names(mod) };
+		entry->mod = mod;
+		entry->names = (const char *)find_kallsyms_symbol_value(mod, "__pibe_inlined");
 		list_add_tail(&entry->node, &modules);
 	} else if (state == MODULE_STATE_GOING) {
 		entry = find_entry(mod);
@@ -112,7 +81,6 @@ static int __init pibe_inlined_init(void)
 early_initcall(pibe_inlined_init);
 #endif
 
-#ifdef CONFIG_DEBUG_FS
 /* The format is that of ftrace's available_filter_functions. */
 static int inlined_show(struct seq_file *m, void *unused)
 {
@@ -145,4 +113,3 @@ void __init pibe_create_inlined_file(struct dentry *dir)
 {
 	debugfs_create_file("inlined", 0400, dir, NULL, &inlined_fops);
 }
-#endif

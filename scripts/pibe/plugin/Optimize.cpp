@@ -9,6 +9,8 @@
 #include "Profile/Inference.h"
 #include "Support/Options.h"
 #include "Transform/SwitchMarks.h"
+#include "Transform/Unfinished.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Support/FormatVariadic.h"
 #include <numeric>
 
@@ -64,12 +66,18 @@ static Error writeReport(const ProfileFit &Fit, const Editor &E) {
 /// pages and cache sets with each other rather than with error handling.
 static void layOut(Module &M, const EntryCounts &Entries,
                    const OptOuts &Wishes) {
+  StringMap<unsigned> Namesakes;
+  for (const Function &F : M)
+    Namesakes[finalName(F.getName())]++;
+
   for (Function &F : M)
     if (double Entered = Entries.lookup(&F); Entered && !F.isDeclaration() &&
                                              !isTransient(F) &&
                                              !Wishes.LeftAlone.contains(&F)) {
       setBranchWeights(F, Entered);
-      (void)F.setSectionPrefix("hot");
+      // A live patch tells functions of one name apart by their order.
+      if (Namesakes[finalName(F.getName())] == 1)
+        (void)F.setSectionPrefix("hot");
     }
 }
 
@@ -111,6 +119,8 @@ Error pibe::optimize(Module &M, ModuleAnalysisManager &MAM, Cleanup &Passes) {
     FAM.clear();
   }
 
+  if (opts::LivePatches)
+    noteUnfinished(M);
   Editor E(M, FAM, std::move(Entries), *Wishes, Record);
   double MaxBytes = sizeLimit(E.originalBytes());
   if (opts::Policy == Policy::Paper)
@@ -125,5 +135,6 @@ Error pibe::optimize(Module &M, ModuleAnalysisManager &MAM, Cleanup &Passes) {
 
   if (opts::Switches && opts::Policy == Policy::Guarded)
     markSwitches(E, std::max(MaxBytes / E.totalBytes() - 1, 0.0));
+  E.writeTables();
   return opts::Report.empty() ? Error::success() : writeReport(*Fit, E);
 }

@@ -3,7 +3,9 @@
 // The entry point of the plugin. It registers one pass, which either
 // instruments a link (vmlinux or a module) or optimises it. The pass runs at
 // the end of the full-LTO pipeline. The calls that remain there are those of
-// the binary, in the profiling kernel and in the optimised one alike.
+// the binary, in the profiling kernel and in the optimised one alike. For a
+// traceable kernel that pipeline is empty, and they are those of a build
+// without LTO.
 //
 // The folders are layers. Each includes only from those before it in this list:
 // Support/ (options, call sites, sizes), Rules/ (what may be done), Profile/

@@ -11,7 +11,7 @@ using namespace pibe;
 
 void InlinedList::add(const Function &F) {
   for (StringRef Symbol : symbolsOf(F))
-    Symbols.insert(Symbol.str());
+    Symbols.insert(finalName(Symbol).str());
 }
 
 std::string InlinedList::text() const {

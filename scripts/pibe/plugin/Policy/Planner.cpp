@@ -37,6 +37,9 @@ static constexpr double ArmBytes = 80, PromotionBytes = 48;
 /// An inlined copy is this much smaller than its function, as it needs no call
 /// and saves no registers.
 static constexpr double CallBytes = 24;
+/// A gate costs its NOP and what it keeps LLVM from simplifying. Its size is
+/// that of the NOP and of the jump back from the real call, which stays.
+static constexpr double GateCycles = 2, GateBytes = 12;
 /// Larger functions than this are taken to need registers saved.
 static constexpr unsigned MaxFramelessBytes = 192;
 
@@ -79,30 +82,6 @@ private:
 
 } // namespace
 
-/// Whether \p Call is a tail call. It then becomes a jump, and has no return of
-/// its own to save.
-static bool isSiblingCall(const CallBase &Call) {
-  // Each promotion and each inlining puts a block between call and return.
-  constexpr unsigned MaxBlocks = 32;
-  SmallPtrSet<const Value *, 4> Results = {&Call};
-  const Instruction *Next = Call.isTailCall() ? Call.getNextNode() : nullptr;
-  for (unsigned Blocks = 0; Next && Blocks < MaxBlocks; ++Blocks) {
-    if (auto *Return = dyn_cast<ReturnInst>(Next))
-      return !Return->getReturnValue() ||
-             Results.contains(Return->getReturnValue());
-    const BasicBlock *From = Next->getParent();
-    const BasicBlock *To =
-        isa<BranchInst>(Next) ? From->getSingleSuccessor() : nullptr;
-    if (!To)
-      break;
-    for (const PHINode &Phi : To->phis())
-      if (Results.contains(Phi.getIncomingValueForBlock(From)))
-        Results.insert(&Phi);
-    Next = &*To->getFirstNonPHIIt();
-  }
-  return false;
-}
-
 std::optional<Target> Planner::nextTarget(CallBase &Call) {
   for (const Target &T : getTargets(Call))
     if (E.mayPromote(Call, *T.Callee))
@@ -118,6 +97,8 @@ bool Planner::needsFrame(Function &F) const {
 
 Planner::Quote Planner::quoteInlining(CallBase &Call) {
   Function &Callee = *Call.getCalledFunction();
+  if (isRealCall(Call))
+    return {};
   bool IsSibling = isSiblingCall(Call);
   // A dispatcher, which only chooses among tail calls, needs no stack frame.
   // With this callee inlined it would set one up on all its paths.
@@ -132,6 +113,10 @@ Planner::Quote Planner::quoteInlining(CallBase &Call) {
                   : opts::Switches ? SwitchCycles
                                    : ThunkCycles;
   double Bytes = E.isLastUse(Call) ? 0 : copyBytes(Callee) - CallBytes;
+  if (E.needsGate(Callee)) {
+    Cycles -= GateCycles;
+    Bytes = copyBytes(Callee) + GateBytes;
+  }
   return {getCount(Call).Here * Cycles,
           Bytes - Switched.lookup(&Call) * ArmBytes};
 }

@@ -26,7 +26,7 @@ static constexpr uint64_t MaxMergedLocals = 768, MaxGainedLocals = 256;
 /// Room under CONFIG_FRAME_WARN for spills and saved registers.
 static constexpr uint64_t SpillRoom = 384;
 /// The largest function that may be inlined into noinstr text, where nothing
-/// can trace or patch it.
+/// can probe the copy.
 static constexpr unsigned MaxNoinstrHelperBytes = 512;
 
 static constexpr Refusal OptedOut = {"NoOptimize",
@@ -72,7 +72,6 @@ KernelRules::KernelRules(Module &M, FunctionAnalysisManager &FAM,
   for (const GlobalVariable &Entry : M.globals()) {
     auto *Table = StringSwitch<DenseSet<const Value *> *>(Entry.getSection())
                       .Case("_kprobe_blacklist", &NoKprobe)
-                      .Case("_error_injection_whitelist", &ErrorInjectable)
                       .Case(".discard.func_stack_frame_non_standard", &OddFrame)
                       .Default(nullptr);
     if (!Table || !Entry.hasInitializer())
@@ -82,6 +81,20 @@ KernelRules::KernelRules(Module &M, FunctionAnalysisManager &FAM,
       Address = cast<User>(Address)->getOperand(0);
     Table->insert(Address->stripPointerCastsAndAliases());
   }
+}
+
+bool KernelRules::needsGate(const Function &F) const {
+  return opts::Traceable && (F.hasFnAttribute("fentry-call") ||
+                             !(NoKprobe.contains(&F) || isNoinstr(F)));
+}
+
+/// makeCalleesOpaque() may have taken the attribute away.
+static bool neverReturns(const Function &F) {
+  return F.doesNotReturn() ||
+         (!F.isDeclaration() && !F.hasFnAttribute(Attribute::Naked) &&
+          none_of(F, [](const BasicBlock &Block) {
+            return isa<ReturnInst>(Block.getTerminator());
+          }));
 }
 
 static bool passesKcfiCheck(const CallBase &Call, const Function &Target) {
@@ -112,7 +125,7 @@ std::optional<Refusal> KernelRules::refusePromotion(const CallBase &Call,
     return Refusal{"InitTarget", "it is init or exit text"};
   if (Target.hasExternalWeakLinkage())
     return Refusal{"WeakTarget", "it may not exist"};
-  if (Target.doesNotReturn())
+  if (neverReturns(Target))
     return Refusal{"NoReturn", "objtool may not know that it never returns"};
   if ((Call.getFunctionType() != Target.getFunctionType() &&
        !ignoresLastArguments(Call, Target)) ||
@@ -185,16 +198,8 @@ static bool skipsStackFrames(Function &F) {
          });
 }
 
-/// BPF may override the result of any security_*() that it can attach to.
-static bool isBpfHook(const Function &F) {
-  return F.getName().starts_with("bpf_lsm_") ||
-         (F.getName().starts_with("security_") &&
-          F.hasFnAttribute("fentry-call") &&
-          F.getParent()->getFunction("bpf_trampoline_get"));
-}
-
 std::optional<Refusal> KernelRules::refuseCallee(Function &Callee) const {
-  if (Callee.isDeclaration())
+  if (Callee.isDeclarationForLinker())
     return Refusal{"NoBody", "it is assembly, or outside this link"};
   if (Wishes.KeptWhole.contains(&Callee))
     return Refusal{"KeepWhole", "it is to be kept whole"};
@@ -209,10 +214,6 @@ std::optional<Refusal> KernelRules::refuseCallee(Function &Callee) const {
     return Refusal{"UaccessSafe", "it may run while user memory is open"};
   if (skipsStackFrames(Callee))
     return Refusal{"StackTrace", "it counts on having a frame to skip"};
-  if (ErrorInjectable.contains(&Callee))
-    return Refusal{"ErrorInjection", "errors can be injected into it"};
-  if (isBpfHook(Callee))
-    return Refusal{"BpfHook", "BPF security programs attach to it"};
   for (const Instruction &I : instructions(Callee))
     if (std::optional<Refusal> R = refuseInstruction(I);
         R && !(opts::Policy == Policy::Guarded && isOwnReturnAddress(I)))
@@ -279,9 +280,6 @@ std::optional<Refusal> KernelRules::refuseSettings(Function &Caller,
                                                    Function &Callee) const {
   if (NoKprobe.contains(&Callee) && !NoKprobe.contains(&Caller))
     return Refusal{"NoKprobe", "the copy could be probed"};
-  if (Caller.hasFnAttribute("fentry-call") &&
-      !Callee.hasFnAttribute("fentry-call"))
-    return Refusal{"Notrace", "the copy could be traced"};
   // Code that changes the canary is built without one, and must stay so.
   if (Callee.hasStackProtectorFnAttr() != Caller.hasStackProtectorFnAttr() &&
       localBytes(Callee))
@@ -349,6 +347,8 @@ std::optional<Refusal> KernelRules::refuseInlining(CallBase &Call,
 
   if (isRecursive(Call, Callee))
     return Refusal{"Recursive", "it is recursive"};
+  if (Call.isMustTailCall() && needsGate(Callee))
+    return Refusal{"MustTail", "the call cannot be split"};
   if (std::optional<Refusal> R = refuseSections(Caller, Callee, CalleeBytes))
     return R;
   if (isNoinline(Call, Callee))

@@ -40,6 +40,10 @@ public:
   KernelRules(llvm::Module &M, llvm::FunctionAnalysisManager &FAM,
               const OptOuts &Wishes);
 
+  /// Whether a tracer or a live patch could attach to \p F, so that every copy
+  /// of it needs a gate.
+  bool needsGate(const llvm::Function &F) const;
+
   std::optional<Refusal> refusePromotion(const llvm::CallBase &Call,
                                          llvm::Function &Target) const;
 
@@ -64,7 +68,7 @@ private:
 
   llvm::FunctionAnalysisManager &FAM;
   const OptOuts &Wishes;
-  llvm::DenseSet<const llvm::Value *> NoKprobe, ErrorInjectable, OddFrame;
+  llvm::DenseSet<const llvm::Value *> NoKprobe, OddFrame;
   llvm::DenseMap<const llvm::Function *, uint64_t> GainedLocals;
   /// The cached verdict on each callee. Inlining into a function does not
   /// change its verdict, since it adds only code that has passed the same

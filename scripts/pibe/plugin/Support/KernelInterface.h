@@ -21,6 +21,14 @@ inline constexpr char CountTargetSymbol[] = "__pibe_count_target";
 /// The list that kernel/pibe/tracing/inlined.c reads.
 inline constexpr char InlinedListSymbol[] = "__pibe_inlined";
 
+/// The static key of kernel/pibe/tracing/gates.c, and the sections of the
+/// tables in kernel/pibe/tracing/tables.c.
+inline constexpr char GateKeySymbol[] = "pibe_gate_key";
+inline constexpr char PartsSection[] = ".pibe_table.parts";
+inline constexpr char GatesSection[] = ".pibe_table.gates";
+inline constexpr char OpenersSection[] = ".pibe_table.openers";
+inline constexpr char CallsSection[] = ".pibe_table.calls";
+
 /// PIBE_POISON in arch/x86/pibe/switch/switch.h.
 inline constexpr long long Poison = -0x100000;
 

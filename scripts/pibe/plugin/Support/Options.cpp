@@ -13,6 +13,11 @@ cl::opt<bool> opts::Vmlinux("pibe-vmlinux",
                             cl::desc("This link is vmlinux, not a module"));
 cl::opt<bool> opts::Switches("pibe-switches",
                              cl::desc("Leave calls for objtool to switch"));
+cl::opt<bool> opts::Traceable("pibe-traceable",
+                              cl::desc("Put a gate before each inlined copy"));
+cl::opt<bool>
+    opts::LivePatches("pibe-live-patches",
+                      cl::desc("Record which calls lie within inlined copies"));
 cl::opt<bool>
     opts::InlineLocks("pibe-inline-locks",
                       cl::desc("Nothing in this config looks for lock text"));

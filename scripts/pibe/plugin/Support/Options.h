@@ -18,7 +18,8 @@ enum class Policy { Guarded, Paper };
 
 namespace opts {
 extern llvm::cl::list<std::string> Roots;
-extern llvm::cl::opt<bool> Instrument, Vmlinux, Switches, InlineLocks;
+extern llvm::cl::opt<bool> Instrument, Vmlinux, Switches, Traceable,
+    LivePatches, InlineLocks;
 extern llvm::cl::opt<std::string> Profile, Report;
 extern llvm::cl::opt<pibe::Policy> Policy;
 extern llvm::cl::opt<unsigned> FrameLimit;

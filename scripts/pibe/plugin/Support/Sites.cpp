@@ -85,6 +85,28 @@ SmallVector<Site> pibe::sitesOf(Function &F) {
   return Sites;
 }
 
+bool pibe::isSiblingCall(const CallBase &Call) {
+  // Each promotion and each inlining puts a block between call and return.
+  constexpr unsigned MaxBlocks = 32;
+  SmallPtrSet<const Value *, 4> Results = {&Call};
+  const Instruction *Next = Call.isTailCall() ? Call.getNextNode() : nullptr;
+  for (unsigned Blocks = 0; Next && Blocks < MaxBlocks; ++Blocks) {
+    if (auto *Return = dyn_cast<ReturnInst>(Next))
+      return !Return->getReturnValue() ||
+             Results.contains(Return->getReturnValue());
+    const BasicBlock *From = Next->getParent();
+    const BasicBlock *To =
+        isa<BranchInst>(Next) ? From->getSingleSuccessor() : nullptr;
+    if (!To)
+      break;
+    for (const PHINode &Phi : To->phis())
+      if (Results.contains(Phi.getIncomingValueForBlock(From)))
+        Results.insert(&Phi);
+    Next = &*To->getFirstNonPHIIt();
+  }
+  return false;
+}
+
 bool pibe::callsItself(const Function &F) {
   return any_of(F.uses(), [&](const Use &U) {
     auto *Call = dyn_cast<CallBase>(U.getUser());
@@ -103,6 +125,11 @@ SmallVector<StringRef> pibe::symbolsOf(const Function &F) {
   SmallVector<StringRef> Symbols;
   addSymbols(F, Symbols);
   return Symbols;
+}
+
+StringRef pibe::finalName(StringRef Symbol) {
+  auto [Name, Suffix] = Symbol.split('.');
+  return opts::Traceable && all_of(Suffix, isDigit) ? Name : Symbol;
 }
 
 /// The path of \p File from the root of the tree, which is the same wherever

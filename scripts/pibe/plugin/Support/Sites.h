@@ -37,6 +37,10 @@ struct Site {
 std::optional<Site> asSite(llvm::Instruction &I);
 llvm::SmallVector<Site> sitesOf(llvm::Function &F);
 
+/// Whether \p Call is a tail call. It then becomes a jump, and has no return of
+/// its own to save.
+bool isSiblingCall(const llvm::CallBase &Call);
+
 bool callsItself(const llvm::Function &F);
 
 /// The key in which a static call keeps its target, if this link can see it.
@@ -44,6 +48,10 @@ llvm::GlobalVariable *staticCallKey(const llvm::CallBase &Call);
 
 /// The function's own symbol, and its aliases.
 llvm::SmallVector<llvm::StringRef> symbolsOf(const llvm::Function &F);
+
+/// The name that a symbol has in the kernel. LTO adds a number to a static name
+/// that several files use, which a traceable kernel takes off after the link.
+llvm::StringRef finalName(llvm::StringRef Symbol);
 
 /// One step of an inline chain: a function, and the place of a call in it as a
 /// number of lines from the function's start.

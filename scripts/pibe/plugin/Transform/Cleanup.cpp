@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include "Transform/Cleanup.h"
+#include "Support/Options.h"
 #include "Support/Sites.h"
 #include "Transform/Promotion.h"
 #include "llvm/Analysis/GlobalsModRef.h"
@@ -38,8 +39,12 @@ void pibe::makeCalleesOpaque(Module &M, ModuleAnalysisManager &MAM) {
       continue;
     F.removeFnAttr(Attribute::Memory);
     // An indirect call assumed nothing about its callee's arguments or result,
-    // and must not start to once it is promoted.
-    if (!F.hasAddressTaken())
+    // and must not start to once it is promoted. Nor did a call from another
+    // file, which a live patch may send elsewhere.
+    bool Replaceable = opts::Traceable && !F.hasLocalLinkage();
+    if (Replaceable)
+      F.removeFnAttr(Attribute::NoReturn);
+    else if (!F.hasAddressTaken())
       continue;
     AttributeList All = F.getAttributes();
     F.removeRetAttrs(promises(All.getRetAttrs()));

@@ -6,6 +6,7 @@
 #include "Support/Size.h"
 #include "Transform/Promotion.h"
 #include "Transform/SlowPaths.h"
+#include "Transform/Unfinished.h"
 #include "llvm/Analysis/OptimizationRemarkEmitter.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -15,6 +16,13 @@
 using namespace llvm;
 using namespace pibe;
 using ore::NV;
+
+static cl::opt<bool>
+    MergeGates("pibe-merge-gates", cl::init(true),
+               cl::desc("Let one gate serve the copies nested behind it"));
+static cl::opt<double> AttachedShare(
+    "pibe-attached", cl::init(2),
+    cl::desc("Percentage of the time for which a gate is taken to be open"));
 
 /// cautiousRuns() assumes at least this fraction of the most that a copy could
 /// run.
@@ -150,7 +158,12 @@ SmallVector<Site> Editor::split(Function &F) {
     describeSlowPath(*Call);
     remark(*Call, "Split", " split from ");
     Record.addFunction(Slow, 0);
+    noteSlowPathCall(*Call);
     Inlined.add(F);
+    if (needsGate(F)) {
+      Parts[&F] = &F;
+      Parts[&Slow] = &F;
+    }
     noteChange(Slow);
     Added.push_back(*asSite(*Call));
   }
@@ -187,7 +200,7 @@ static void replaceReturnAddress(CallBase &Intrinsic, const DebugLoc &Where,
 
 bool Editor::isLastUse(const CallBase &Call) const {
   const Function &Callee = *Call.getCalledFunction();
-  return Callee.hasLocalLinkage() && Callee.hasOneUse();
+  return Callee.hasLocalLinkage() && Callee.hasOneUse() && !needsGate(Callee);
 }
 
 double Editor::cautiousRuns(const CallBase &Call) const {
@@ -213,6 +226,21 @@ SmallVector<Site> Editor::inlineCall(CallBase &Call) {
       setCount(*S.Call, {Whole.Here * Share, Whole.Profiled});
     }
 
+  // Agents stay attached for months, so the real call and the original that it
+  // runs keep some weight, by which they earn switches of their own.
+  SmallVector<Site> Gained;
+  double Left = 1 - Share;
+  if (needsGate(Callee)) {
+    double Open = AttachedShare / 100;
+    CallBase &Real = placeGate(Call);
+    setCount(Real, {Count.Here * Open, Count.Profiled * Open});
+    Gained.push_back(*asSite(Real));
+    Left += Share * Open;
+    Parts[&Callee] = &Callee;
+  }
+  size_t FirstCopied = Gained.size();
+  Attribute Unfinished = unfinishedAt(Call);
+
   // The copy lands between these two, in the order of the blocks.
   Instruction *Before = Call.getPrevNode();
   BasicBlock *First = Call.getParent();
@@ -228,7 +256,6 @@ SmallVector<Site> Editor::inlineCall(CallBase &Call) {
   if (!Result.isSuccess())
     report_fatal_error(Twine("pibe: ") + Result.getFailureReason());
 
-  SmallVector<Site> Gained;
   SmallVector<CallBase *> ReturnAddresses;
   bool Inside = !Before;
   for (BasicBlock *Block = First; Block != End; Block = Block->getNextNode())
@@ -241,12 +268,13 @@ SmallVector<Site> Editor::inlineCall(CallBase &Call) {
       Inside |= &I == Before;
     }
   for_each(Gained, markIfOnceIndirect);
+  inheritUnfinished(ArrayRef(Gained).drop_front(FirstCopied), Unfinished);
   for (CallBase *Address : ReturnAddresses)
     replaceReturnAddress(*Address, Where, Done.Inlined);
 
   for (auto [Original, Whole] : Originals)
-    setCount(*Original, {Whole.Here * (1 - Share), Whole.Profiled});
-  Entries[&Callee] = Entered * (1 - Share);
+    setCount(*Original, {Whole.Here * Left, Whole.Profiled});
+  Entries[&Callee] = Entered * Left;
   Done.Inlined++;
   Done.InlinedRuns += std::min(Count.Here, Count.Profiled);
   noteChange(Caller);
@@ -266,10 +294,21 @@ SmallVector<Site> Editor::inlineCall(CallBase &Call) {
 
 void Editor::cleanUp(Cleanup &Passes) {
   for (Function *F : Changed) {
+    if (MergeGates && hasGate(*F)) {
+      mergeGates(*F);
+      FAM.invalidate(*F, PreservedAnalyses::none());
+    }
     Passes.run(*F, FAM);
     for_each(sitesOf(*F), markIfOnceIndirect);
     measure(*F);
   }
+}
+
+void Editor::writeTables() {
+  for (Function *F : Changed)
+    if (hasGate(*F) || (Parts.contains(F) && Parts[F] != F))
+      writeUnfinished(*F);
+  writeGates(M, Parts);
 }
 
 /// Why \p S was not optimised. A policy may give up before it asks the rules.
@@ -291,7 +330,7 @@ void Editor::recordOutcome() {
     Record.addNewSize(*F, bytes(*F));
   for (Function &F : M)
     for (const Site &S : sitesOf(F)) {
-      if (!Decisions::isWorthARow(S))
+      if (!Decisions::isWorthARow(S) || isRealCall(*S.Call))
         continue;
       SmallVector<Target> Targets;
       if (!S.hasFixedCallee())

@@ -13,6 +13,7 @@
 #include "Profile/Counts.h"
 #include "Rules/KernelRules.h"
 #include "Transform/Cleanup.h"
+#include "Transform/Gates.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/IR/ValueHandle.h"
 #include "llvm/IR/ValueMap.h"
@@ -53,8 +54,9 @@ public:
   /// Returns the new direct call. \p Call stays, for the other targets.
   llvm::CallBase &promote(llvm::CallBase &Call, llvm::Function &Callee);
 
-  /// Returns the calls that the caller gained, with their inherited counts.
-  /// Deletes the callee if that was its last use.
+  /// Returns the calls that the caller gained, with their inherited counts. If
+  /// the copy has a gate, its real call is among them. Deletes the callee if
+  /// that was its last use.
   llvm::SmallVector<Site> inlineCall(llvm::CallBase &Call);
 
   /// Whether the callee has slow paths, and could be inlined without them.
@@ -65,6 +67,8 @@ public:
 
   /// The size that \p F would have after split().
   unsigned fastPathBytes(llvm::Function &F);
+
+  bool needsGate(const llvm::Function &F) const { return Rules.needsGate(F); }
 
   /// Whether inlining \p Call would delete its callee.
   bool isLastUse(const llvm::CallBase &Call) const;
@@ -82,6 +86,10 @@ public:
   const InlinedList &inlined() const { return Inlined; }
 
   void cleanUp(Cleanup &Passes);
+
+  /// Leave the tables by which the kernel undoes inlining. No pass may run
+  /// after this.
+  void writeTables();
 
   /// Record the calls that are left, and the sizes that have changed.
   void recordOutcome();
@@ -104,6 +112,7 @@ private:
   double OriginalBytes, TotalBytes = 0;
   llvm::SetVector<llvm::Function *> Changed;
   InlinedList Inlined;
+  PartMap Parts;
   Totals Done;
 };
 

@@ -85,7 +85,8 @@ static void guard(CallBase &Direct, Value *Pointer, bool TypesKnown) {
   SmallVector<Use *> Guarded;
   for (Use &Arg : Direct.args()) {
     unsigned Index = Direct.getArgOperandNo(&Arg);
-    bool Ignored = Callee.hasExactDefinition() &&
+    // A live patch may use an argument that the callee ignores.
+    bool Ignored = !opts::LivePatches && Callee.hasExactDefinition() &&
                    !Callee.hasFnAttribute(Attribute::Naked) &&
                    Index < Callee.arg_size() &&
                    Callee.getArg(Index)->use_empty();
@@ -130,6 +131,8 @@ CallBase &pibe::promoteCall(CallBase &Call, Function &Callee, double Share) {
         "", Then->getIterator());
     Shorter->setTailCallKind(cast<CallInst>(Call).getTailCallKind());
     Shorter->setCallingConv(Call.getCallingConv());
+    Shorter->setAttributes(AttributeList::get(
+        Call.getContext(), Call.getAttributes().getFnAttrs(), {}, {}));
     Shorter->setDebugLoc(Call.getDebugLoc());
     Direct = Shorter;
   }

@@ -201,9 +201,11 @@ SmallVector<CallBase *> pibe::splitSlowPaths(Function &F, double Entries) {
     pinLocals(F);
     CallCount Count = hottestCall(Blocks);
     SetVector<Value *> Inputs, Outputs;
-    // The suffix is not "cold", which objtool takes for a part of the parent.
+    // pahole leaves a function out of BTF if its name also occurs with a
+    // suffix, unless that has "part" or "cold". objtool takes the latter for
+    // code that runs in its parent's frame.
     CodeExtractor Extractor(Blocks, nullptr, false, nullptr, nullptr, nullptr,
-                            false, false, nullptr, "slow");
+                            false, false, nullptr, "part.slow");
     Function *Slow = Extractor.extractCodeRegion(CodeExtractorAnalysisCache(F),
                                                  Inputs, Outputs);
     if (!Slow)
@@ -215,6 +217,8 @@ SmallVector<CallBase *> pibe::splitSlowPaths(Function &F, double Entries) {
     Slow = Call->getCalledFunction();
     Slow->removeFnAttr(Attribute::AlwaysInline);
     Slow->addFnAttr(Attribute::NoInline);
+    // A tracer should see no call that the source does not make.
+    Slow->removeFnAttr("fentry-call");
     // In lock text, only the call's own noinline counts.
     Call->setIsNoInline();
     Slow->setSection(F.getSection());

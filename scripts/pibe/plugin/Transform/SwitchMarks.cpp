@@ -6,6 +6,7 @@
 // and no instruction. scripts/pibe/objtool/mark_format.h describes the records.
 
 #include "Transform/SwitchMarks.h"
+#include "Output/Tables.h"
 #include "Support/KernelInterface.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
@@ -17,7 +18,7 @@ using namespace pibe;
 
 static std::string mark(unsigned Kind, StringRef Place, const Function *Target,
                         double Weight) {
-  std::string Symbol = Target ? ("\"" + Target->getName() + "\"").str() : "0";
+  std::string Symbol = Target ? asmName(Target->getName()) : "0";
   return formatv(".pushsection {0}\n"
                  ".quad {1}, {2}\n.long {3}, {4}\n.popsection\n",
                  StringRef(MarksSection), Place, Symbol, Kind,

@@ -18,6 +18,7 @@ _SOURCES = (
     "Kconfig.pibe",
     "arch/x86/include/asm/pibe*.h",
     "arch/x86/pibe/**/*",
+    "include/asm-generic/pibe*.h",
     "include/linux/pibe*.h",
     "kernel/pibe/**/*",
     "scripts/pibe/**/*",

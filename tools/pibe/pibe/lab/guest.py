@@ -118,8 +118,8 @@ def boot(
     argument of QEMU's -plugin, and `qemu_args` are further options for QEMU.
 
     A `reproducible` guest executes the same instructions in every run, and must have one CPU. With
-    `kvm` the guest runs on the real CPU, so it can have no plugin and is not reproducible. Emulated CPUs
-    take turns, unless they are `parallel`; see met_stale_breakpoint().
+    `kvm` the guest runs on the real CPU, so it can have no plugin and is not reproducible. Emulated
+    CPUs take turns, unless they are `parallel`; see met_stale_breakpoint().
 
     Raises GuestError, with the logs so far, unless the guest reports within `timeout` seconds.
     """

@@ -288,8 +288,6 @@ def test_ten_thousand_repatches_under_stress(run):
     {LIVE_SWITCHES}{LIVE_TEXT}
     """
     files = guest_programs.program("stress-ng", "stress-ng") | {"out/loads": b""}
-    # With a thread for each CPU, QEMU before 8.1 can keep its translation of an INT3 that another
-    # CPU has just replaced (fixed by its commit deba78709ae8).
     options = {"cpus": 2, "memory": 1024, "timeout": TIMEOUT}
     files = as_text(run("gcc", script, files=files, **options).files)
     print(files["status.txt"], len(files["loads"]), "module loads")
