@@ -35,7 +35,7 @@ lint-targets := ruff mypy imports checkpatch clang-format shellcheck manual $(ti
 
 full-targets := $(addprefix test-,packages report defences profiles sampling jumpswitch apps debug llvm19 tracing fleet upstream defconfig)
 
-.PHONY: help setup setup-full demo bench-native bench-peers bench-paper test test-full lint lit differential pytest releases
+.PHONY: help setup setup-full demo bench-native bench-peers bench-paper bench-tracing test test-full lint lit differential pytest releases
 .PHONY: $(lint-targets) $(full-targets)
 
 help:
@@ -43,6 +43,7 @@ help:
 	@echo 'make bench-native    time system calls on this CPU, in User-Mode Linux'
 	@echo 'make bench-peers     count and time PIBE beside LLVM PGO, the paper and JumpSwitches'
 	@echo 'make bench-paper     repeat the evaluation of the PIBE paper'
+	@echo 'make bench-tracing   count what it costs that tracers see every call'
 	@echo 'make manual          the manual as HTML, by the Sphinx set-up of the kernel'
 	@echo 'make lint            style, types and the manual; builds no kernel'
 	@echo 'make test            the demo, lint, and every test that needs no other kernel'
@@ -85,6 +86,9 @@ bench-peers: setup
 
 bench-paper: setup
 	@$(bin)/pibe bench --paper
+
+bench-tracing: setup-full
+	@$(bin)/pibe bench --kernel fleet-lto --kernel fleet
 
 # Lint and the unpacking of releases run under nice, in the time that the demo's links leave idle.
 test:

@@ -52,4 +52,5 @@ def test_every_kernel_is_built_by_a_make_target(unreached):
 
 
 def test_a_kernel_without_a_target_is_noticed(unreached):
-    assert unreached(["demo", "bench-native", "bench-paper"]) == {"llvm-pgo", "um-jumpswitch"}
+    targets = ["demo", "bench-native", "bench-paper", "bench-tracing"]
+    assert unreached(targets) == {"llvm-pgo", "um-jumpswitch"}

@@ -11,6 +11,8 @@ from pibe.lab.kernels.definitions import (
     APPS_PROFILE,
     CROSS_TRAINED,
     DEMO_PROFILE,
+    FLEET_LTO_PROFILE,
+    FLEET_PROFILE,
     GENERAL_PROFILE,
     NATIVE_PROFILE,
     SHIPPED_PROFILES,
@@ -20,6 +22,7 @@ from pibe.lab.kernels.workspace import Kernel, Workspace
 from pibe.lab.workloads import timer_training, training, user_mode
 from pibe.lab.workloads.apps import training as apps_training
 from pibe.lab.workloads.apps.programs import PROGRAMS
+from pibe.lab.workloads.containers import training as containers_training
 from pibe.lab.workloads.lbr import training as lbr_training
 from pibe.support.paths import OVERLAY
 from pibe.support.progress import Steps
@@ -52,6 +55,10 @@ def _programs(names: Sequence[str]) -> Recipe:
     return Recipe("profile", partial(apps_training.train, names), apps_training.fingerprint)
 
 
+def _fleet(kernel: str) -> Recipe:
+    return Recipe(kernel, containers_training.train, containers_training.fingerprint)
+
+
 # The keys are the profiles' paths in the build directory. A value that is a Path names a profile
 # that ships with PIBE, and needs no training.
 PROFILES: dict[str, Recipe | Distortion | Path] = {
@@ -59,6 +66,8 @@ PROFILES: dict[str, Recipe | Distortion | Path] = {
     "debug.profile": _counted("debug-profile"),
     APPS_PROFILE: _programs(list(PROGRAMS)),
     **{f"{name}.profile": _programs([name]) for name in CROSS_TRAINED.values()},
+    FLEET_PROFILE: _fleet("fleet-profile"),
+    FLEET_LTO_PROFILE: _fleet("fleet-lto-profile"),
     GENERAL_PROFILE: OVERLAY / SHIPPED_PROFILES / GENERAL_PROFILE,
     "sampled.profile": Recipe("defended", lbr_training.train, lbr_training.fingerprint),
     "timed.profile": Recipe("defended", timer_training.train, timer_training.fingerprint),

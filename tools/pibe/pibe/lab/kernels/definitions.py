@@ -18,6 +18,7 @@ DEMO_PROFILE = "demo.profile"
 NATIVE_PROFILE = "native.profile"
 APPS_PROFILE = "apps.profile"
 FLEET_PROFILE = "fleet.profile"
+FLEET_LTO_PROFILE = "fleet-lto.profile"
 SHIPPED_PROFILES = "scripts/pibe/profiles/"
 GENERAL_PROFILE = "x86_64_defconfig.profile.gz"
 # Each of these kernels is trained on one real program, and measured on the others.
@@ -161,6 +162,11 @@ def _profiling(name: str, tree: Tree) -> Definition:
     return replace(_hardened(name, tree, *_COUNTERS), unused=(SHIPPED_PROFILES, _BUILD_SCRIPTS))
 
 
+def _untraceable(kernel: Definition) -> Definition:
+    """Link a kernel as if it had no tracers, which then miss calls. This shows what they cost."""
+    return replace(kernel, variables=("pibe-traceable=",))
+
+
 def _one_defence(defence: str) -> Definition:
     others = (f"{option}=n" for name, option in DEFENCES.items() if name != defence)
     return _hardened(f"{defence}-only", _THUNKS, *others, profile=DEMO_PROFILE)
@@ -253,6 +259,8 @@ KERNELS = {
         replace(_baseline(_FLEET_PLAIN), test_module=True),
         _profiling("fleet-profile", _FLEET),
         _hardened("fleet", _FLEET, profile=FLEET_PROFILE),
+        _untraceable(_profiling("fleet-lto-profile", _FLEET)),
+        _untraceable(_hardened("fleet-lto", _FLEET, profile=FLEET_LTO_PROFILE)),
         _profiling("debug-profile", _DEBUG),
         _hardened("debug", _DEBUG, profile="debug.profile"),
         _baseline(_DEFCONFIG),

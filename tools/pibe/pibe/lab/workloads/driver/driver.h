@@ -36,6 +36,8 @@ extern const struct test held_out_tests[];
 extern const struct test general_file_tests[];
 extern const struct test general_ipc_tests[];
 extern const struct test general_task_tests[];
+/* These are in ../containers/, and make a program of their own. */
+extern const struct test container_tests[];
 
 /*
  * Every result is checked, because a test that took an error path by accident

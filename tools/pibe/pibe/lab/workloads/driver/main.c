@@ -26,12 +26,16 @@ static const struct {
 	const char *suite;
 	const struct test *tests;
 } tables[] = {
+#ifdef CONTAINERS
+	{ "containers", container_tests },
+#else
 	{ "lmbench", lmbench_tests },
 	{ "held-out", held_out_tests },
 	{ "general", general_file_tests },
 	{ "general", general_ipc_tests },
 	{ "general", general_task_tests },
 	{ "lmbench-unseen", lmbench_unseen_tests },
+#endif
 };
 
 static void repeat(const struct test *test, unsigned int iterations)
