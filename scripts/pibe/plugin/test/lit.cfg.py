@@ -54,6 +54,8 @@ config.substitutions = [
     # Follows "env PIBE_FLAGS=...". LLVM's own inliner is off, as in %compile.
     ("%link", f"timeout 60 ld.lld --load-pass-plugin={plugin} -mllvm -inline-threshold=-100000"),
     ("%executable", "clang -no-pie -fuse-ld=lld %inputs/runtime.s"),
+    # Follows %executable, and gives the program attach() and calls_seen[].
+    ("%tracer", "%inputs/tracer.c -Wl,-T,%inputs/tables.lds"),
     ("%disassemble", "llvm-objdump -dr --no-show-raw-insn --no-leading-addr"),
     # Sizes that limit nothing.
     ("%roomy", "-pibe-min-budget=1000000 -pibe-max-caller=1000000"),

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Check that generated programs print the same with the plugin as without it."""
+"""Check that generated programs print and call the same with the plugin as without it."""
 
 import argparse
 import os
@@ -43,6 +43,7 @@ class Comparison:
     def __init__(self, plugin, top, keep):
         self.plugin, self.top, self.keep = plugin, top, keep
         run(top, "clang", "-O1", "-c", "-include", INPUTS / "kernel.h", HERE / "runtime.c")
+        run(top, "clang", "-O1", "-fno-pic", "-c", INPUTS / "tracer.c")
         run(top, "clang", "-c", INPUTS / "runtime.s", "-o", "thunks.o")
 
     def _output(self, directory, name, *linker_flags, **environment):
@@ -50,7 +51,8 @@ class Comparison:
         # LLVM's own inliner would leave the plugin little to do.
         link = ["ld.lld", "--threads=1", "-mllvm", "-inline-threshold=-100000", "-r", "programs.o"]
         run(directory, *link, *linker_flags, "-o", f"{name}.o", **environment)
-        runtime = [self.top / "runtime.o", self.top / "thunks.o"]
+        runtime = [self.top / name for name in ("runtime.o", "tracer.o", "thunks.o")]
+        runtime += ["-T", INPUTS / "tables.lds"]
         run(directory, "clang", "-no-pie", "-fuse-ld=lld", f"{name}.o", *runtime, "-o", name)
         lines = [line.split(" ", 1) for line in run(directory, f"./{name}").splitlines()]
         return {int(seed): text for seed, text in lines}
@@ -65,10 +67,12 @@ class Comparison:
             *("clang", f"@{INPUTS}/kernel.flags", "-w", *compiler_flags, "-c", "programs.c"),
             *("-include", INPUTS / "kernel.h", "-include", HERE / "program.h"),
         )
-        plain = self._output(directory, "plain")
+        only_join = ["--lto-O0", "--lto-CGO2"] if "-pibe-traceable" in plugin_flags else []
+        plain = self._output(directory, "plain", *only_join)
         optimised = self._output(
             directory,
             "optimised",
+            *only_join,
             f"--load-pass-plugin={self.plugin}",
             *("--opt-remarks-passes", "pibe", "--opt-remarks-filename", "remarks.yaml"),
             PIBE_FLAGS=" ".join(["-pibe-profile=profile", *plugin_flags]),

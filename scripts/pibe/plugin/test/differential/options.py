@@ -14,7 +14,6 @@ COMPILER_FLAGS = {
     "-fstrict-aliasing": 0.1,
     "-Os": 0.15,
     "-g": 0.1,
-    "-pg -mfentry": 0.15,
     "-fsanitize=kcfi": 0.15,
     "-fzero-call-used-regs=used-gpr": 0.15,
 }
@@ -26,6 +25,8 @@ PLUGIN_FLAGS = {
     "-pibe-keep-whole=*_f1": 0.1,
     "-pibe-no-optimize=*_f0": 0.05,
 }
+# The chance that a tracer attaches to some functions, and must count the same calls.
+TRACEABLE = 0.4
 # One of these, by weight.
 MODES = {
     "": 17,
@@ -43,4 +44,8 @@ def flags_for(seed):
         return " ".join(flag for flag in chances if random.random() < chances[flag]).split()
 
     mode = random.choices(list(MODES), list(MODES.values()))[0]
-    return some_of(COMPILER_FLAGS), some_of(PLUGIN_FLAGS) + mode.split()
+    compiler, plugin = some_of(COMPILER_FLAGS), some_of(PLUGIN_FLAGS) + mode.split()
+    if random.random() < TRACEABLE:
+        compiler += ["-pg", "-mfentry", "-DTRACEABLE"]
+        plugin += ["-pibe-traceable", "-pibe-live-patches"]
+    return compiler, plugin

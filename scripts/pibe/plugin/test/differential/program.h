@@ -8,10 +8,17 @@ typedef unsigned long word;
 
 struct pair { word low, high; };
 struct block { word words[WORDS]; };
-struct program { word seed; word (*run)(void); };
+struct program { word seed; word (*run)(void); void *traced[4]; };
 
-#define PROGRAM(seed, run) \
-	static const __used __section("programs") struct program program_##seed = { seed, run }
+#ifdef TRACEABLE
+#define TRACED(...) __VA_ARGS__
+#else
+#define TRACED(...)
+#endif
+
+#define PROGRAM(seed, run, ...)								\
+	static const __used __section("programs") struct program program_##seed =	\
+		{ seed, run, { TRACED(__VA_ARGS__) } }
 
 #define likely(condition)	__builtin_expect(!!(condition), 1)
 #define unlikely(condition)	__builtin_expect(!!(condition), 0)

@@ -82,6 +82,7 @@ class Program:
             for f, first in firsts
         ]
         run = f"{self.prefix}run"
+        traced = [f.name for f in self.functions if self.random.random() < 0.4]
         return "\n".join(
             [
                 *(f"{function.header};" for function in self.functions),
@@ -94,7 +95,7 @@ class Program:
                 f'_Pragma("nounroll") for (word i = 0; i < {ROUNDS}; i++) {{',
                 *calls,
                 f"}}\nreturn r + touch(p) + {self.table}[r % WORDS];\n}}",
-                f"PROGRAM({self.seed}, {run});\n",
+                f"PROGRAM({self.seed}, {run}, {', '.join(traced)});\n",
             ]
         )
 

@@ -15,12 +15,16 @@
 
 extern const struct program __start_programs[], __stop_programs[];
 
+/* Inputs/tracer.c has these two. */
+void attach(void *function);
+extern word calls_seen[];
+
 static word trace, spare[WORDS];
 word *lent = spare;
 
-asm(".globl triple, __fentry__\n"
+asm(".globl triple\n"
     "triple: leaq 1(%rax,%rax,2), %rax\n"
-    "__fentry__: ret");
+    "ret");
 
 void __pibe_count_target(const void *site, const void *target)
 {
@@ -66,8 +70,11 @@ int main(void)
 		if (!child) {
 			setrlimit(RLIMIT_CPU, &cpu);
 			setrlimit(RLIMIT_CORE, &none);
+			for (int i = 0; p->traced[i]; i++)
+				attach(p->traced[i]);
 			note(p->run());
-			printf("%lu prints %lx %lx\n", p->seed, trace, sink);
+			printf("%lu prints %lx %lx, calls %lu %lu %lu\n", p->seed, trace, sink,
+			       calls_seen[0], calls_seen[1], calls_seen[2]);
 			_exit(0);
 		}
 		if (child < 0 || waitpid(child, &status, 0) < 0)
