@@ -43,6 +43,7 @@ bool Decisions::isWorthARow(const Site &S) {
 
 void Decisions::addFunction(const Function &F, double Entries,
                             StringRef OptOut) {
+  Entered[&F] = {Entries, 0};
   Rows << formatv("function\t{0}\t{1}\t{2:F0}\t{3}\t{4}\n",
                   join(symbolsOf(F), " "), Names.name(F), Entries,
                   estimateBytes(F), OptOut);
@@ -50,6 +51,18 @@ void Decisions::addFunction(const Function &F, double Entries,
 
 void Decisions::addNewSize(const Function &F, unsigned Bytes) {
   Rows << formatv("resized\t{0}\t{1}\n", symbolOf(F), Bytes);
+}
+
+/// Leave out the weight that was added for unseen workloads.
+static double runsOf(const Site &S) {
+  CallCount Count = getCount(*S.Call);
+  return std::min(Count.Here, Count.Profiled);
+}
+
+/// How much of the weight of the calls in \p F stands for runs of the profile.
+double Decisions::profiledShare(const Function &F) const {
+  auto [Profiled, Supposed] = Entered.lookup(&F);
+  return Supposed > 0 ? Profiled / (Profiled + Supposed) : 1;
 }
 
 void Decisions::addCall(StringRef Row, const Site &S, const Function *Callee,
@@ -61,17 +74,20 @@ void Decisions::addCall(StringRef Row, const Site &S, const Function *Callee,
     Places[I] = formatv("{0}:{1}{2}", Frames[I].Function, L ? L->getLine() : 0,
                         hasMark(L, WasInlined) ? "*" : "");
 
-  // Leave out the weight that was added for unseen workloads.
-  CallCount Count = getCount(*S.Call);
-  Rows << formatv(
-      "{0}\t{1}\t{2}\t{3}\t{4:F1}\t{5}", Row, symbolOf(*S.Call->getFunction()),
-      Callee ? symbolOf(*Callee) : S.Symbol, kindOf(S),
-      std::min(Count.Here, Count.Profiled) * Share, join(Places, ">"));
+  const Function &Host = *S.Call->getFunction();
+  Rows << formatv("{0}\t{1}\t{2}\t{3}\t{4:F1}\t{5}", Row, symbolOf(Host),
+                  Callee ? symbolOf(*Callee) : S.Symbol, kindOf(S),
+                  runsOf(S) * profiledShare(Host) * Share, join(Places, ">"));
 }
 
-void Decisions::addInlined(const Site &S) {
+void Decisions::addInlined(const Site &S, double OpenShare) {
   addCall("inlined", S, S.callee(), 1);
   Rows << '\n';
+
+  double Runs = runsOf(S), Share = profiledShare(*S.Call->getFunction());
+  auto &[Profiled, Supposed] = Entered[S.callee()];
+  Profiled = std::max(Profiled - Runs * Share, 0.0);
+  Supposed = std::max(Supposed - Runs * (1 - Share), 0.0) + Runs * OpenShare;
 }
 
 void Decisions::addKept(const Site &S, const Function *Callee, double Share,

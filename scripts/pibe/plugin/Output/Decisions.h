@@ -21,7 +21,9 @@ public:
   void addNewSize(const llvm::Function &F, unsigned Bytes);
 
   /// Record that \p S is inlined. Call this while the instruction still exists.
-  void addInlined(const Site &S);
+  /// The callee keeps \p OpenShare of the call's weight, for the times when the
+  /// copy's gate is open.
+  void addInlined(const Site &S, double OpenShare);
   /// Record a call that was kept. The fraction \p Share of its runs go to \p
   /// Callee.
   void addKept(const Site &S, const llvm::Function *Callee, double Share,
@@ -37,10 +39,18 @@ public:
   static bool isWorthARow(const Site &S);
 
 private:
+  /// How often a function's own code is entered: by the calls of the profile
+  /// that are not inlined, and by those that are supposed behind gates.
+  struct OwnEntries {
+    double Profiled = 0, Supposed = 0;
+  };
+
+  double profiledShare(const llvm::Function &F) const;
   void addCall(llvm::StringRef Row, const Site &S, const llvm::Function *Callee,
                double Share);
 
   Namer Names;
+  llvm::DenseMap<const llvm::Function *, OwnEntries> Entered;
   std::string Text;
   llvm::raw_string_ostream Rows{Text};
 };

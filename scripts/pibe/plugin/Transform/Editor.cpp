@@ -216,7 +216,7 @@ SmallVector<Site> Editor::inlineCall(CallBase &Call) {
   double Entered = std::max(entries(Callee), Count.Here);
   double Share = LastUse || Entered == 0 ? 1 : Count.Here / Entered;
   remark(Call, "Inlined", " inlined into ");
-  Record.addInlined(*asSite(Call));
+  Record.addInlined(*asSite(Call), needsGate(Callee) ? AttachedShare / 100 : 0);
 
   // The copies take their share of each count with them.
   SmallVector<std::pair<CallBase *, CallCount>> Originals;
