@@ -209,13 +209,14 @@ class Binary:
         return {name: sorted(symbols) for name, symbols in named.items()}
 
     def address_of(self, name: str) -> int | None:
-        return self.symbols[name][0].address if name in self.symbols else None
+        extent = self.extent_of(name)
+        return None if extent is None else extent.start
 
     def extent_of(self, name: str) -> range | None:
-        """Return the addresses that the first symbol of that name covers."""
+        """Return the addresses of the global symbol of that name, or else of the first local."""
         if name not in self.symbols:
             return None
-        symbol = self.symbols[name][0]
+        symbol = max(self.symbols[name], key=lambda each: each.is_global)
         return range(symbol.address, symbol.address + symbol.size)
 
     def code_named(self, name: str) -> list[int]:

@@ -5,7 +5,7 @@ A jump to the return thunk counts as a return, and a call to a retpoline as an i
 Instructions that the kernel may rewrite while it runs are marked as patched.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache
@@ -18,6 +18,8 @@ from pibe.image import patches, thunk_list
 from pibe.image.space import AddressSpace, Function
 
 STATIC_CALL_PREFIX = "__SCT__"
+# The compiler makes calls to these of its own accord.
+BUILTINS = ("memcpy", "memmove", "memset")
 
 _FTRACE_HOOK = "__fentry__"
 _DISPLACEMENT_BYTES = 4
@@ -50,6 +52,14 @@ class Instruction(NamedTuple):
         return self.flow is Flow.CALL or self.flow is Flow.TAIL_CALL
 
 
+class Gate(NamedTuple):
+    """The NOP before an inlined copy. It jumps to a real call while the callee is traced."""
+
+    address: int
+    target: int
+    call: Instruction
+
+
 _FLOWS = {
     FlowControl.UNCONDITIONAL_BRANCH: Flow.JUMP,
     FlowControl.CONDITIONAL_BRANCH: Flow.JUMP,
@@ -74,6 +84,7 @@ class Code:
         self._sparse = sparse
         self._alternatives = cache(patches.alternatives)
         self._jump_labels = cache(patches.jump_labels)
+        self._gates = cache(lambda binary: sorted(patches.gates(binary).items()))
         self._decoded: dict[Function, list[Instruction]] = {}
         self._alternative_calls: dict[Function, dict[range, Instruction]] = {}
 
@@ -98,6 +109,26 @@ class Code:
             if instruction.address - bias in labels
         }
 
+    def gates(self, function: Function) -> Iterator[Gate]:
+        gates, bias = self._gates(function.binary), function.bias
+        first, end = (bisect_left(gates, (at - bias,)) for at in (function.start, function.end))
+        for site, target in gates[first:end]:
+            if call := self._next_call(function, target + bias):
+                yield Gate(site + bias, target + bias, call)
+
+    def _next_call(self, function: Function, start: int) -> Instruction | None:
+        """Follow the code that sets up a call's arguments, which may copy a structure."""
+        followed = set()
+        while function.start <= start < function.end and start not in followed:
+            followed.add(start)
+            for each in self._decode(function, range(start, function.end)):
+                if each.calls and each.symbol not in BUILTINS:
+                    return each
+                if each.flow not in (Flow.PLAIN, Flow.CALL) and not each.conditional:
+                    start = each.target or start
+                    break
+        return None
+
     def alternative_calls(self, function: Function) -> dict[range, Instruction]:
         """Return the alternatives that make a call on some CPU, each with its first call."""
         self.instructions(function)
@@ -105,9 +136,10 @@ class Code:
 
     def can_take(self, source: int, target: int) -> bool:
         """Could the instruction at `source` have gone to `target`?"""
-        instruction = self.at(source)
-        if instruction is None:
-            return self._space.function_at(source) is not None
+        function, instruction = self._space.function_at(source), self.at(source)
+        # ftrace rewrites its own code, and no table says where.
+        if function is None or instruction is None or function.is_tracer:
+            return function is not None
         if instruction.patched or instruction.symbol.startswith(STATIC_CALL_PREFIX):
             return True
         if instruction.calls and instruction.target is None:
@@ -123,7 +155,7 @@ class Code:
     def _decode_function(self, function: Function) -> list[Instruction]:
         alternatives = self._alternatives(function.binary)
         labels = self._jump_labels(function.binary)
-        listing = list(self._decode(function, range(function.start, function.end)))
+        listing = list(self._decode(function, range(function.start, function.end), self._sparse))
         calls = self._alternative_calls[function] = {}
 
         for index, first in enumerate(listing):
@@ -149,10 +181,12 @@ class Code:
                 listing[index + offset] = _as_patched(instruction, choices, function)
         return listing
 
-    def _decode(self, function: Function, extent: range) -> Iterator[Instruction]:
+    def _decode(
+        self, function: Function, extent: range, sparse: bool = False
+    ) -> Iterator[Instruction]:
         content = function.binary.read(extent.start - function.bias, extent.stop - extent.start)
         decoder = iced_x86.Decoder(64, content, ip=extent.start)
-        for decoded in self._leaving(function, decoder) if self._sparse else decoder:
+        for decoded in self._leaving(function, decoder) if sparse else decoder:
             flow = _FLOWS.get(decoded.flow_control)
             if flow is None:
                 yield Instruction(decoded.ip, decoded.len)

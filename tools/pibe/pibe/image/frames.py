@@ -29,7 +29,8 @@ _FRAME = re.compile(
     r"  Function start filename: (.*)\n  Function start line: (\d+)\n(?:  Function start .*\n)?"
     r"  Line: (\d+)\n  Column: \d+(?:\n  Discriminator: (\d+))?(?:\n  .*)*\n?"
 )
-SLOW_PATH_SUFFIX = re.compile(r"\.slow[.0-9]*$")
+# A slow path is foo.slow in the debug information. Its symbol is that, or foo.part.slow.
+SLOW_PATH_SUFFIX = re.compile(r"(?:\.part)?\.slow[.0-9]*$")
 _NOT_IN_A_NAME = re.compile(r'[\x00-\x20\x7f":>]')
 # Bounds the symbolizer's output that is in memory at once.
 _BATCH = 40_000

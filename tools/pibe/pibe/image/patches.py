@@ -29,6 +29,10 @@ _ALTERNATIVES = (
 _PARAVIRT = np.dtype([("address", "<u8"), ("operation", "u1"), ("size", "u1"), ("padding", "V6")])
 # struct jump_entry.
 _JUMP_LABEL = np.dtype([("site", "<i4"), ("target", "<i4"), ("key", "<i8")])
+_KEY_FIELD = 8
+
+# The jump labels of this static key are the gates before PIBE's inlined copies.
+GATE_KEY = "pibe_gate_key"
 
 
 class Alternative(NamedTuple):
@@ -66,10 +70,33 @@ def _are_alternatives(binary: Binary, rows: _Rows) -> bool:
 
 def jump_labels(binary: Binary) -> dict[int, int]:
     """Return the target of each instruction that a static key flips between NOP and jump."""
+    return {site: target for site, target, _ in _jump_table(binary).values()}
+
+
+def gates(binary: Binary) -> dict[int, int]:
+    """Return where each gate jumps to while it is open."""
+    if not binary.mentions(GATE_KEY):
+        return {}
+    key = binary.address_of(GATE_KEY)
+
+    def is_gate_key(field: int, distance: int) -> bool:
+        relocation = binary.relocations.get(field)
+        return relocation.symbol == GATE_KEY if relocation else field + distance == key
+
+    return {
+        site: target
+        for row, (site, target, distance) in _jump_table(binary).items()
+        if is_gate_key(row + _KEY_FIELD, distance)
+    }
+
+
+def _jump_table(binary: Binary) -> dict[int, tuple[int, ...]]:
+    """Return the rows by their addresses."""
     table = binary.section("__jump_table") or binary.between(
         "__start___jump_table", "__stop___jump_table"
     )
-    return {site: target for site, target, _ in _rows(binary, "jump labels", table, [_JUMP_LABEL])}
+    rows = _rows(binary, "jump labels", table, [_JUMP_LABEL])
+    return dict(zip(table[:: _JUMP_LABEL.itemsize], rows, strict=True))
 
 
 def sites(binary: Binary, section: str) -> set[int]:

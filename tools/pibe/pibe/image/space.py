@@ -17,6 +17,13 @@ _THUNK_BYTES = 16
 # What stands before a function: kCFI's type, FineIBT's check or a call-depth thunk.
 PREAMBLES = ("__cfi_", "__pfx_")
 
+# Tracers divert a function's entry or its return to these, so no call from C leads to one.
+_TRACERS = (
+    *("__fentry__", "ftrace_caller", "ftrace_regs_caller", "ftrace_graph_caller"),
+    *("return_to_handler", "arch_rethook_trampoline", "__kretprobe_trampoline"),
+    "kretprobe_trampoline",
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Function:
@@ -29,6 +36,10 @@ class Function:
     binary: Binary = field(repr=False)
     bias: int = field(repr=False)
     """What to add to an address in `binary` to get the run-time address."""
+
+    @property
+    def is_tracer(self) -> bool:
+        return self.name in _TRACERS
 
 
 class AddressSpace:

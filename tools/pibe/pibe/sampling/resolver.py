@@ -4,19 +4,17 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
-from pibe.image.code import STATIC_CALL_PREFIX, Code, Flow, Instruction
+from pibe.image.code import BUILTINS, STATIC_CALL_PREFIX, Code, Flow, Instruction
 from pibe.image.frames import Chain, Frames, Mark
 from pibe.image.space import AddressSpace, Function
 from pibe.sampling.blocks import Block, find_blocks
-from pibe.sampling.entries import EntryCounter
+from pibe.sampling.copies import Copy, Passage, count_copies
 from pibe.sampling.guesses import find_guesses
 from pibe.sampling.samples import Pair, Samples
 from pibe_kbuild.profile import Edge, Profile, build_profile
 
 _UNKNOWN_CALLEE = "[unknown]"
-_BUILTINS = ("memcpy", "memmove", "memset")
 _STATIC_CALL_KEY_PREFIX = "__SCK__"
 # These break the C calling convention, so only inline assembly calls them. The group is their
 # name in its text, where an operand supplies the size.
@@ -28,15 +26,6 @@ _CALLED_BY_ASSEMBLY = re.compile(
 _LEAVE_STACK = b"\x5c"
 # The pieces into which GCC or PIBE splits a function.
 _FRAGMENT = re.compile(r"\.(cold|part|slow)\b")
-_INLINED_CALL = (Mark.INLINED, Mark.INLINED | Mark.WAS_INDIRECT)
-
-# One inlined copy of a function: where it is, the calls that lead to it, and its name.
-_Scope = tuple[Function | None, Chain, str]
-
-
-class InlinedCall(NamedTuple):
-    edge: Edge
-    addresses: frozenset[int]
 
 
 class Resolver:
@@ -57,7 +46,8 @@ class Resolver:
             (edge, samples.branches[pair]) for pair, edge in edges.items()
         ]
         optimised = {f: its_blocks for f, its_blocks in blocks.items() if f.binary.is_optimised}
-        counted += [*self._count_patched_out(blocks, edges), *self._count_inlined(optimised)]
+        counted += self._count_patched_out(blocks, edges)
+        counted += self._count_inlined(optimised, samples.branches)
         found = {edge for edge, _ in counted}
         counted += [
             (edge, hits) for edge, hits in self._count_guesses(optimised) if edge not in found
@@ -82,31 +72,12 @@ class Resolver:
             if (chain := chains[call.address])
         }
 
-    def inlined_calls(self, addresses: Iterable[int]) -> list[InlinedCall]:
-        """Return the calls that PIBE inlined, each with those of `addresses` that are its code."""
-        scopes: dict[_Scope, set[int]] = defaultdict(set)
-        for address, chain in self._frames.look_up(addresses).items():
-            if len(chain) > 1:
-                function = self._space.function_at(address)
-                scopes[function, chain[:-1], chain[-1].function].add(address)
-
-        members: dict[_Scope, set[int]] = defaultdict(set)
-        for (function, outer, innermost), code in scopes.items():
-            callees = [*(frame.function for frame in outer[1:]), innermost]
-            for depth, (frame, callee) in enumerate(zip(outer, callees, strict=True), 1):
-                if frame.marks in _INLINED_CALL:
-                    members[function, outer[:depth], callee] |= code
-        return [
-            InlinedCall(_edge(chain, callee, _kind_by_marks(chain)), frozenset(code))
-            for (_, chain, callee), code in members.items()
-        ]
-
     def _call(self, source: int, target: int) -> Instruction | None:
         """Return the instruction that stands for the site, if the branch is a call."""
         caller, callee = self._space.function_at(source), self._space.function_at(target)
         if caller is None or (callee and (target > callee.start or _FRAGMENT.search(callee.name))):
             return None
-        if (instruction := self.code.at(source)) is None:
+        if (instruction := self.code.at(source)) is None or (callee and callee.is_tracer):
             return None
         if instruction.patched:
             for extent, first in self.code.alternative_calls(caller).items():
@@ -134,7 +105,7 @@ class Resolver:
             return (name, "static") if caller.binary.mentions(key) else (call.symbol, "direct")
         if not call.symbol or _kind_by_marks(chains[call.address]) == "indirect":
             return name, "indirect"
-        if call.symbol in _BUILTINS:
+        if call.symbol in BUILTINS:
             return call.symbol, "builtin"
         # A link knows the files of its own functions only.
         return name if callee and callee.binary is caller.binary else call.symbol, "direct"
@@ -174,18 +145,25 @@ class Resolver:
                 yield _edge(chain, symbol, "asm"), runs
 
     def _count_inlined(
-        self, blocks: Mapping[Function, list[Block]]
+        self, blocks: Mapping[Function, list[Block]], branches: Counter[Pair]
     ) -> Iterator[tuple[Edge, float]]:
-        executed = {
-            function: [i.address for block in its_blocks for i in block.instructions]
-            for function, its_blocks in blocks.items()
+        runs = {
+            instruction.address: block.runs
+            for executed in blocks.values()
+            for block in executed
+            for instruction in block.instructions
         }
-        chains = self._frames.look_up(a for addresses in executed.values() for a in addresses)
-        for function, addresses in executed.items():
-            if calls := self.inlined_calls(addresses):
-                unplaced = {a for a in addresses if not chains[a] or chains[a][-1].place == "0"}
-                counter = EntryCounter(blocks[function], unplaced)
-                yield from ((call.edge, counter.entries(call.addresses)) for call in calls)
+        gates = {f: [gate for gate in self.code.gates(f) if gate.address in runs] for f in blocks}
+        callees = (gate.call.target or 0 for passed in gates.values() for gate in passed)
+        chains = self._frames.look_up([*runs, *callees])
+        for function, executed in blocks.items():
+            passages = [
+                Passage(Copy(chain, entry[0].function), max(runs[at] - branches[at, to], 0), to)
+                for at, to, call in gates[function]
+                if (chain := chains[at]) and (entry := chains[call.target or 0])
+            ]
+            for (chain, callee), count in count_copies(executed, chains, passages):
+                yield _edge(chain, callee, _kind_by_marks(chain)), count
 
     def _count_guesses(
         self, blocks: Mapping[Function, list[Block]]

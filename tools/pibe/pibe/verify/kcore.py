@@ -26,7 +26,7 @@ _INSTEAD = "or else take the kernel's word with --status-only"
 class LiveText(Text):
     def __init__(self) -> None:
         self.addresses: dict[str, int] = {}
-        """The addresses of the symbols of vmlinux."""
+        """The address of each name in vmlinux. A global symbol hides the local ones."""
         self._names: defaultdict[int, list[str]] = defaultdict(list)
         try:
             modules = self._read_symbols()
@@ -52,7 +52,8 @@ class LiveText(Text):
                 continue
             address = int(number, 16)
             if not owner:
-                self.addresses[name] = address
+                if kind.isupper() or name not in self.addresses:
+                    self.addresses[name] = address
                 self._names[address].append(name)
             elif owner[0] in loaded:
                 modules[owner[0]].append(address)

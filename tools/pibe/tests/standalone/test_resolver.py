@@ -16,10 +16,11 @@ from hypothesis import strategies as st
 from pibe.image import patches
 from pibe.image.binary import Binary
 from pibe.image.code import Flow, Instruction
-from pibe.image.frames import decode_discriminator
+from pibe.image.frames import Frame, Mark, decode_discriminator
 from pibe.image.space import AddressSpace
 from pibe.sampling import perf_text
 from pibe.sampling.blocks import find_blocks
+from pibe.sampling.copies import Copy, Passage, count_copies
 from pibe.sampling.entries import EntryCounter
 from pibe.sampling.resolver import Resolver
 from pibe.sampling.samples import UNKNOWN, Samples
@@ -147,6 +148,13 @@ def test_a_target_in_no_file_is_unknown(tiny):
     }
     resolver = Resolver(AddressSpace(Binary(tiny.path)))
     assert resolver.edges([(UNKNOWN, tiny.start("leaf"))]) == {}
+
+
+def test_a_tracer_is_no_callee_and_fits_however_it_is_patched(tiny):
+    assert edges(tiny, [(tiny.find("indirect"), tiny.start("return_to_handler"))]) == {}
+    code = Resolver(AddressSpace(Binary(tiny.path))).code
+    assert code.can_take(tiny.find("ftrace_caller"), tiny.start("other_leaf"))
+    assert not code.can_take(tiny.find("from_assembly"), tiny.start("other_leaf"))
 
 
 def test_tail_calls(tmp_path):
@@ -343,3 +351,23 @@ def count_entries(code, trace):
 )
 def test_an_inlined_call_counts_once_however_its_code_is_scattered(code, trace, calls):
     assert count_entries(code, trace) == pytest.approx(calls)
+
+
+@pytest.mark.parametrize(
+    "code", ["iGoiaRrJ", "aGoiiRrJ"], ids=["before the gate", "after the copy"]
+)
+def test_code_that_left_a_gated_copy_does_not_count_while_the_gate_is_open(code):
+    """G is the gate of an outer copy, o. An inner copy, i, has none. r is the real call."""
+    host, outer = (Frame(name, "1", Mark.INLINED, 1) for name in ("host", "outer"))
+    gate = (host._replace(marks=Mark.NONE),)
+    chain_of = {
+        "o": (host, outer._replace(marks=Mark.NONE)),
+        "i": (host, outer, Frame("inner", "1", Mark.NONE, 1)),
+    }
+    chains = {address: chain_of.get(letter, gate) for address, letter in enumerate(code)}
+    flows = {"R": Flow.RETURN, "J": Flow.JUMP}
+    listing = [Instruction(at, 1, flows.get(letter, Flow.PLAIN)) for at, letter in enumerate(code)]
+    ranges = {(0, 5): 3, (0, 1): 7, (6, 7): 7, (4, 5): 7}
+    blocks = find_blocks(listing, ranges, {(1, 6): 7, (7, 4): 7})
+    counts = count_copies(blocks, chains, [Passage(Copy(gate, "outer"), 3, 6)])
+    assert {copy.callee: n for copy, n in counts} == pytest.approx({"outer": 3, "inner": 3})

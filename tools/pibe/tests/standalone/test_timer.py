@@ -30,6 +30,7 @@ FUNCTIONS = {
     "lock": "cli; ret",
     "hidden": "work 30; call long; ret",
     "_printk": "ret",
+    "return_to_handler": "work 10; call long; ret",
 }
 
 
@@ -121,6 +122,16 @@ def test_indirect_targets_share_by_calls(machine):
     machine.run("short", 75, machine.after_call("dispatch"))
     machine.run("long", 25, machine.after_call("dispatch"))
     assert machine.calls() == about({("dispatch", "short"): 75, ("dispatch", "long"): 25})
+
+
+def test_a_tracer_on_the_way_back_is_no_target(machine):
+    machine.run("dispatch", 100)
+    machine.run("short", 100, machine.after_call("dispatch"))
+    machine.run("return_to_handler", 100, machine.after_call("dispatch"))
+    stack = machine.after_call("return_to_handler"), machine.after_call("dispatch")
+    machine.samples.frames[stack] = 900
+    made = {callee: n for (caller, callee), n in machine.calls().items() if caller == "dispatch"}
+    assert made == about({"short": 100})
 
 
 def test_tail_call_that_no_stack_shows(machine):

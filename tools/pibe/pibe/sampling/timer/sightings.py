@@ -35,7 +35,7 @@ class Sightings:
             # The frame of an interrupt or a fault holds an address that follows no call.
             if function := program.space.function_at(address - 1):
                 self.instructions.setdefault(function, Counter())
-                if call := self._call_before(caller):
+                if not function.is_tracer and (call := self._call_before(caller)):
                     self.calls[call].under_callee[function] += count
         for call in list(self.calls):
             if call.flow is Flow.CALL:
@@ -52,7 +52,7 @@ class Sightings:
                 self.calls[call].in_transit += count
             return
         function = self._program.space.function_at(address)
-        if function is None:
+        if function is None or function.is_tracer:
             return
         own = self.instructions[function]
         if call:

@@ -16,6 +16,8 @@
 	symbol memset, ret
 	symbol __get_user_8, ret
 	symbol from_assembly, call leaf
+	symbol ftrace_caller, call leaf
+	symbol return_to_handler, ret
 	symbol __svm_vcpu_run, vmrun
 	symbol srso_alias_safe_ret, ret
 
