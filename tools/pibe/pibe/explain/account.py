@@ -4,7 +4,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pibe.explain.decisions import Place, bare, parent, parse_chain
+from pibe.explain.decisions import Place, bare, is_same_function, parent, parse_chain
 from pibe.explain.fates import Call, Fates
 from pibe.explain.link import Link
 from pibe.explain.lookup import Subject
@@ -43,20 +43,27 @@ def give_account(subject: Subject) -> Account:
         ):
             received.append(_describe(link, call, call.chain))
 
+    real_calls = [b for host in hosts for b in link.real_calls(host) if b.callee in subject.symbols]
     return {
         "function": subject.name,
         "binary": str(link.files.binary),
-        "symbols": subject.symbols,
+        "symbols": _shown(link, subject.symbols),
         "is_assembly": bool(subject.symbols) and not sources,
         "entries": sum(source.entries for source in sources) if sources else None,
         "bytes": sum(function.end - function.start for function in functions),
         "return_instructions": sum(map(link.count_returns, functions)),
-        "slow_paths": slow_paths,
+        "slow_paths": _shown(link, slow_paths),
+        "calls_behind_gates": len(real_calls),
+        "returns_switched_behind_gates": sum(bool(call.return_switches) for call in real_calls),
         "opt_out": next((f"CONFIG_PIBE_{s.opt_out}" for s in sources if s.opt_out), None),
         "exemption": next(filter(None, map(link.exemption, subject.symbols)), None),
         "callers": _hottest_first(received),
         "calls": _hottest_first(made),
     }
+
+
+def _shown(link: Link, symbols: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(map(link.shown, symbols)))
 
 
 def _hosts_of_copies(subject: Subject) -> set[str]:
@@ -85,17 +92,13 @@ def _callers(subject: Subject, starts: set[int]) -> set[str]:
     }
     arms = (address for address, of in link.switches.returning_to.items() if of & starts)
     switched = filter(None, (link.function_at(address - 1) for address in arms))
-    return recorded | {link.own_symbol(function.name) for function in switched}
+    return recorded | set(map(link.symbol_of, switched))
 
 
 def _depth_of(subject: Subject, call: Call) -> int | None:
-    """Return the subject's position in the call's inline chain, or None if it is not there.
-
-    A module's line tables and its record may name a file from different directories.
-    """
+    """Return the subject's position in the call's inline chain, or None if it is not there."""
     for depth, place in enumerate(call.chain):
-        ours, theirs = sorted((f"/{subject.name}", f"/{place.function}"), key=len)
-        if theirs.endswith(ours):
+        if is_same_function(subject.name, place.function):
             return depth
     return None
 
@@ -103,7 +106,7 @@ def _depth_of(subject: Subject, call: Call) -> int | None:
 def _describe(link: Link, call: Call, chain: tuple[Place, ...]) -> dict[str, Any]:
     host = link.function(call.host)
     return {
-        "in": call.host,
+        "in": link.shown(call.host),
         "offset": call.branch.address - host.start if call.branch and host else None,
         "source": [
             {
@@ -114,7 +117,7 @@ def _describe(link: Link, call: Call, chain: tuple[Place, ...]) -> dict[str, Any
             }
             for place in chain
         ],
-        "callee": call.callee or None,
+        "callee": link.shown(call.callee) or None,
         "runs": call.runs if call.host in link.decisions.by_symbol else None,
         "call": call.way.value,
         "return": call.returns.value,

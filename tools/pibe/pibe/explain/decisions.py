@@ -77,6 +77,12 @@ def parent(function: str) -> str:
     return SLOW_PATH_SUFFIX.sub("", function)
 
 
+def is_same_function(first: str, second: str) -> bool:
+    """A module's line tables and its record may name a file from different directories."""
+    shorter, longer = sorted((f"/{first}", f"/{second}"), key=len)
+    return longer.endswith(shorter)
+
+
 @cache
 def parse_chain(chain: str) -> tuple[Place, ...]:
     frames = (frame.rpartition(":") for frame in chain.split(">"))

@@ -94,7 +94,7 @@ class Fates:
 
     def _switched_targets(self, branch: Branch) -> list[str]:
         arms = sorted(self._link.switches.targets.get(branch.address, ()))
-        return [self._link.own_symbol(f.name) for f in map(self._link.function_at, arms) if f]
+        return [self._link.symbol_of(f) for f in map(self._link.function_at, arms) if f]
 
     def _pair(self, host: str) -> list[tuple[Row, Branch | None]]:
         if host not in self._pairs:
@@ -102,6 +102,9 @@ class Fates:
             by_callee = defaultdict(list)
             for branch in self._link.branches(host):
                 by_callee[branch.callee].append(branch)
+            # The backend may have merged a call with one behind a gate.
+            for branch in self._link.real_calls(host):
+                by_callee.setdefault(branch.callee, [branch])
             taken: set[tuple[Branch, str]] = set()
             self._pairs[host] = [
                 (row, None if row.inlined else self._choose(row, by_callee, taken)) for row in rows

@@ -8,8 +8,9 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from pibe.explain.builds import LinkFiles
-from pibe.explain.decisions import RELINK, Place, read_decisions
+from pibe.explain.decisions import RELINK, Place, Source, read_decisions
 from pibe.explain.switches import Switches
+from pibe.explain.symbols import Symbols
 from pibe.image.binary import INLINED_LIST, Binary
 from pibe.image.code import STATIC_CALL_PREFIX, Code, Flow, Instruction
 from pibe.image.exemptions import exemptions
@@ -46,8 +47,11 @@ class Link:
         self.switches = Switches(self.binary)
         self._code = Code(self._space, sparse=True)
         self._frames = Frames(self._space)
+        self._symbols = Symbols(self.binary, self.decisions, self._frames)
+        self.shown = cache(self._symbols.shown)
         self.function = cache(self._find_function)
         self.branches = cache(self._find_branches)
+        self.real_calls = cache(self._find_real_calls)
         self.count_returns = cache(self._count_returns)
 
     def _check_record(self) -> None:
@@ -63,22 +67,30 @@ class Link:
 
     def _find_function(self, symbol: str) -> Function | None:
         """Return the function, or None if it was inlined everywhere or is in another link."""
-        found = self.binary.code_named(symbol) if symbol else []
-        return self._space.function_at(found[0]) if found else None
+        address = self._symbols.address_of(symbol) if symbol else None
+        return None if address is None else self._space.function_at(address)
 
     def function_at(self, address: int) -> Function | None:
         return self._space.function_at(address)
+
+    def symbol_of(self, function: Function) -> str:
+        """Return the function's symbol in the link. Its name in the binary may not be unique."""
+        return self._symbols.at(function.start, function.name)
+
+    def source_at(self, start: int) -> Source | None:
+        function = self.function_at(start)
+        return self.decisions.by_symbol.get(self.symbol_of(function)) if function else None
 
     def own_symbol(self, symbol: str) -> str:
         """Return one name for all the aliases of a function."""
         if source := self.decisions.by_symbol.get(symbol):
             return source.symbols[0]
         function = self.function(symbol)
-        return function.name if function else symbol
+        return self.symbol_of(function) if function else symbol
 
     def source_name(self, symbol: str) -> str:
         source = self.decisions.by_symbol.get(symbol)
-        return source.name if source else symbol
+        return source.name if source else self.shown(symbol)
 
     def exemption(self, symbol: str) -> str | None:
         """Return why a function may hold bare branches, or None. Nothing in a module may."""
@@ -109,7 +121,14 @@ class Link:
     def _count_returns(self, function: Function) -> int:
         return sum(each.flow is Flow.RETURN for each in self._code.instructions(function))
 
+    def _find_real_calls(self, symbol: str) -> list[Branch]:
+        """Return the calls behind the function's gates, which run only for tracers."""
+        function = self.function(symbol)
+        calls = {gate.call for gate in self._code.gates(function)} if function else ()
+        return sorted(self._branch(c, range(c.address, c.address + c.size)) for c in calls)
+
     def _find_branches(self, symbol: str) -> list[Branch]:
+        """Return all calls but those behind gates."""
         function = self.function(symbol)
         if function is None:
             return []
@@ -119,14 +138,17 @@ class Link:
             is_call = each.calls and (each.symbol or each.target is None)
             if is_call and not (each.patched and any(each.address in e for e in alternatives)):
                 found.append(self._branch(each, range(each.address, each.address + each.size)))
-        return sorted(found)
+        return sorted(set(found).difference(self.real_calls(symbol)))
 
     def _branch(self, call: Instruction, extent: range, is_alternative: bool = False) -> Branch:
         is_tail = call.flow is Flow.TAIL_CALL
         # Where in its extent an alternative's call ends depends on the CPU.
         ends = range(extent.start + 1 if is_alternative else extent.stop, extent.stop + 1)
         arms = (self.switches.returning_to.get(end, ()) for end in ends if not is_tail)
-        callee = call.symbol and self.own_symbol(call.symbol)
+        function = (
+            self.function_at(call.target) if call.symbol and call.target is not None else None
+        )
+        callee = self.symbol_of(function) if function else call.symbol
         return Branch(extent.start, callee, is_tail, is_alternative, frozenset[int]().union(*arms))
 
     def locate(self, branches: Iterable[Branch]) -> dict[int, tuple[Place, ...]]:

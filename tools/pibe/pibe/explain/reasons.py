@@ -72,12 +72,11 @@ _FIX_PROFILE = "Check that the profile is of this kernel."
 _REMEDIES = {
     "SizeBudget": _MORE_ROOM,
     "CallerSize": "Raise -pibe-max-caller in PIBE_FLAGS.",
-    "KeepWhole": "Take it out of CONFIG_PIBE_KEEP_WHOLE, unless you trace or patch it.",
+    "KeepWhole": "Take it out of CONFIG_PIBE_KEEP_WHOLE.",
     "Noinline": "Remove noinline from the source, if nothing depends on it.",
     "FrameSize": "Shrink the locals of one of the two, or move them to a noinline helper.",
     "Weak": "Remove __weak, if nothing overrides it.",
     "NamedLabel": "Give the label a number, or %=.",
-    "ErrorInjection": "Turn off CONFIG_FUNCTION_ERROR_INJECTION.",
     "Runaway": _FIX_PROFILE,
     "WrongType": _FIX_PROFILE,
     "WrongCfiType": _FIX_PROFILE,

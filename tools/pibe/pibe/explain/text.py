@@ -11,6 +11,7 @@ from tabulate import tabulate
 
 from pibe.explain import reasons
 from pibe.explain.account import Account
+from pibe.explain.decisions import bare
 
 _Call = dict[str, Any]
 _WIDTH = 80
@@ -74,6 +75,10 @@ def _facts(account: Account) -> Iterator[str]:
         )
     if inlined:
         yield f"PIBE inlined it in {_some(inlined, 'place')}."
+    if gated := account["calls_behind_gates"]:
+        switched = account["returns_switched_behind_gates"]
+        yield f"Tracing or patching it brings back {_some(gated, 'call')},"
+        yield f"{switched:,} with a switched return."
     if account["bytes"]:
         returns = _some(account["return_instructions"], "return instruction")
         yield f"Its own code is {account['bytes']:,} bytes, with {returns}."
@@ -111,7 +116,7 @@ def _table(
         yield "  None." if hosts else "  None that ran, and none with a switched return."
         return
 
-    hosts = hosts and any(c["in"] != c["source"][0]["function"] for c in calls if c["source"])
+    hosts = hosts and any(bare(c["in"]) != c["source"][0]["function"] for c in calls if c["source"])
     rows = [
         [
             "?" if group[0]["runs"] is None else f"{_runs(group):,.0f}",

@@ -131,12 +131,14 @@ def _add_sizes(figures: Figures, link: Link) -> None:
     counted = 0
     now: dict[str, int] = {}
     for function in link.binary.functions:
-        if source := decisions.by_symbol.get(function.name):
+        if function.name.startswith(PREAMBLES):
+            continue
+        if source := link.source_at(function.address):
             figures.subsystem(source.name).size += function.size
             counted += function.size
             symbol = source.symbols[0]
             now[symbol] = decisions.new_bytes.get(symbol, source.estimated_bytes)
-        elif not function.name.startswith(PREAMBLES):
+        else:
             figures.subsystem(function.name).size += function.size
 
     scale = counted / max(sum(now.values()), 1)

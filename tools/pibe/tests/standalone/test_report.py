@@ -14,7 +14,7 @@ from pibe.report.figures import Exempt, Thunks
 from pibe.report.of_kernel import kernel_figures
 from pibe.report.of_profile import profile_figures
 from pibe_kbuild.profile import parse_profile
-from support.explained_kernel import PROFILE, explained, link_tools  # noqa: F401 (fixtures)
+from support.explained_kernel import EXPLAINED, explained, link_tools  # noqa: F401 (fixtures)
 
 # A profile's names cannot hold > or ", but a file's and a kernel's can.
 MARKUP = "<img/src=x/onerror=alert(1)&amp;'{{7*7}}"
@@ -78,7 +78,7 @@ def test_demo_kernel_accounts_for_its_profile_and_its_text(kernel):
 
 
 def test_figures_of_a_profile():
-    figures = profile_figures(parse_profile(PROFILE.encode(), "small"))
+    figures = profile_figures(parse_profile(EXPLAINED.profile.encode(), "small"))
     assert figures.edges["init/main.c:alone", "fs/dir.c:hot_target"] == {"indirect": 400}
     assert figures.thunks["init/main.c:alone"] == Thunks(returns=400, calls=400)
     assert figures.thunks["fs/dir.c:shared"] == Thunks(returns=2300)
@@ -91,9 +91,11 @@ def test_figures_of_a_profile():
 
 def test_profile_as_people_save_it_gives_the_same_page(tmp_path, page_of):
     path = tmp_path / "profile"
-    path.write_text(PROFILE)
+    path.write_text(EXPLAINED.profile)
     clean = page_of(path).read_bytes()
-    path.write_bytes(gzip.compress("\r\n".join(PROFILE.split("\n")[::-1]).encode("utf-8-sig")))
+    path.write_bytes(
+        gzip.compress("\r\n".join(EXPLAINED.profile.split("\n")[::-1]).encode("utf-8-sig"))
+    )
     assert page_of(path).read_bytes() == clean
 
 
