@@ -33,11 +33,31 @@ static AttributeMask promises(AttributeSet Attributes) {
   return Promises;
 }
 
+/// Without LTO, a call of a __pure function or of strlen() would not have met
+/// the code or the constants that inlining now puts beside it.
+static void keepCallsTo(Function &F) {
+  for (User *U : F.users()) {
+    auto *Call = dyn_cast<CallBase>(U);
+    if (!Call || Call->getCalledFunction() != &F)
+      continue;
+    Call->removeFnAttr(Attribute::Memory);
+    // The backend expands a short comparison, with or without LTO.
+    if (!is_contained({"memcmp", "bcmp"}, F.getName()) ||
+        !isa<ConstantInt>(*std::prev(Call->arg_end())))
+      Call->addFnAttr(Attribute::NoBuiltin);
+  }
+}
+
 void pibe::makeCalleesOpaque(Module &M, ModuleAnalysisManager &MAM) {
   for (Function &F : M) {
-    if (F.isDeclaration())
+    // In a module, a declaration may be of a function in vmlinux.
+    if (F.isIntrinsic() || (F.isDeclaration() && !opts::Traceable))
       continue;
     F.removeFnAttr(Attribute::Memory);
+    if (opts::Traceable)
+      keepCallsTo(F);
+    if (F.isDeclaration())
+      continue;
     // An indirect call assumed nothing about its callee's arguments or result,
     // and must not start to once it is promoted. Nor did a call from another
     // file, which a live patch may send elsewhere.

@@ -26,6 +26,8 @@ ALTERNATIVE = "arch/x86/kernel/alternative.c"
 ENTRY = "arch/x86/entry/entry_64.S"
 THUNKS = "arch/x86/lib/retpoline.S"
 FTRACE = "arch/x86/kernel/ftrace_64.S"
+TRACER = "kernel/trace/ftrace.c"
+LOADER = "kernel/module/main.c"
 JIT = "arch/x86/net/bpf_jit_comp.c"
 ELSEWHERE = "arch/x86/kernel/setup.c"
 
@@ -248,6 +250,16 @@ BREAKAGES = [
     ("rethook-trampoline", replace("arch/x86/kernel/rethook.c", "\trethook_trampoline_h", "\tnew")),
     ("vmlinux-is-checked", replace("scripts/Makefile.vmlinux_o", "savecmd,ld_", "savecmd,new_")),
     ("modules-are-checked", replace("scripts/Makefile.modfinal", ",ld_ko_o,", ",ld_ko,")),
+    (
+        "ftrace-entries-are-noted",
+        add(TRACER, "void vendor(void) { r->flags |= FTRACE_FL_ENABLED; }"),
+    ),
+    ("gates-follow-ftrace", replace("arch/x86/kernel/ftrace.c", "\ttext_poke_finish();\n", "")),
+    ("kprobes-are-noted", add("kernel/kprobes.c", "void vendor(void) { __arm_kprobe(p); }")),
+    ("gates-before-tracers", swap("init/main.c", "\tpoking_init();", "\tearly_trace_init();")),
+    ("module-gates-before-tracers", swap(LOADER, "= apply_relocations(", "= complete_formation(")),
+    ("jump-table-entries", replace("include/linux/jump_label.h", "s32 code;", "long code;")),
+    ("modules-get-their-names-back", replace("scripts/Makefile.build", "d,ld_multi_m", "d,new")),
 ]
 
 
