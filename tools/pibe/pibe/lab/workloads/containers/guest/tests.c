@@ -25,6 +25,7 @@
 
 #define PAGES "/usr/share/pages"
 #define MESSAGE 512
+#define BLOCK (16 * KIB)
 
 /* Joins a container's cgroup and namespaces, as "docker exec" does. */
 static void enter(const char *container)
@@ -155,11 +156,12 @@ static void echo_connection(void)
 	CHECK(close(fd));
 }
 
-static void drain_connection(void)
+/* Without the replies, the scheduler would decide how blocks are batched. */
+static void acknowledge_blocks(void)
 {
 	fd = CHECK(accept(peer, NULL, NULL));
-	while (CHECK(read(fd, buffer, sizeof(buffer))))
-		;
+	while (CHECK(recv(fd, buffer, BLOCK, MSG_WAITALL)))
+		EXPECT(write(fd, buffer, 1) == 1);
 }
 
 static void echo_datagram(void)
@@ -192,7 +194,7 @@ static void connect_to_udp_service(void)
 
 static void connect_across_bridge(void)
 {
-	start_server(SOCK_STREAM, drain_connection, SERVER);
+	start_server(SOCK_STREAM, acknowledge_blocks, SERVER);
 	fd = connect_loopback(SOCK_STREAM);
 }
 
@@ -211,7 +213,8 @@ static void connect_and_request(void)
 
 static void send_block(void)
 {
-	EXPECT(write(fd, buffer, 16 * KIB) == 16 * KIB);
+	EXPECT(write(fd, buffer, BLOCK) == BLOCK);
+	EXPECT(read(fd, buffer, 1) == 1);
 }
 
 /* Each test makes about as many calls in the kernel as one of lmbench.c. */
@@ -225,7 +228,7 @@ const struct test container_tests[] = {
 	{ "fsync", open_log, append_and_sync, 100 },
 	{ "tcp_request", connect_to_tcp_service, request, 350 },
 	{ "tcp_connect", start_tcp_service, connect_and_request, 75 },
-	{ "tcp_stream", connect_across_bridge, send_block, 900 },
+	{ "tcp_stream", connect_across_bridge, send_block, 400 },
 	{ "udp_request", connect_to_udp_service, request, 350 },
 	{},
 };
