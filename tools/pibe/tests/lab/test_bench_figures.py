@@ -45,7 +45,9 @@ def test_sites_add_up_to_the_residual():
 
 
 def test_translations_of_one_address_are_added():
-    window = '{"instructions": 9, "branches": 8, "unfenced": 0, "sites": [[7,1,0,0], [7,2,0,4]]}'
+    window = (
+        '{"instructions": 9, "branches": 8, "unfenced": 0, "sites": [[7,1,0,0,0], [7,2,0,4,0]]}'
+    )
     expected = counts(5, 9, 8, thunks={7: 3}, switches={7: 4})
     assert pair_up(["lmbench null 5"], [window]) == {"lmbench": {"null": expected}}
 

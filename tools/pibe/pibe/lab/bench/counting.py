@@ -10,7 +10,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pibe.image import binary
@@ -29,7 +29,7 @@ _COUNTER = Path(__file__).with_name("counter")
 class Counts:
     """What the kernel executed in all iterations of one test.
 
-    The keys of `thunks`, `bare` and `switches` are the addresses of the branching instructions.
+    The keys of the counters are the addresses of instructions.
     """
 
     iterations: int
@@ -44,12 +44,20 @@ class Counts:
     """Branches outside thunks."""
     switches: Counter[int]
     """Entries into switch stubs."""
-    watched: int = 0
-    """How many of the instructions lay in the range of addresses that was given as `watch`."""
+    executions: Counter[int] = field(default_factory=Counter)
+    """How often each instruction ran. This is empty unless the run was counted `by_address`."""
 
 
 # The counts of a run, by the name of the suite and then by the name of the test.
 Measurement = dict[str, dict[str, Counts]]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The counts of a run, and the text files that its script left under /out."""
+
+    measurement: Measurement
+    files: dict[str, str]
 
 
 # With these, stock Linux patches out the thunks that were compiled in. PTI and the rest stay.
@@ -89,9 +97,25 @@ def count_script(
     cpu: str = "max",
     cmdline: str = "",
     prepare: str = "",
-    watch: range = range(0),
     cache: ResultCache | None = None,
 ) -> Measurement:
+    """Return only the counts of record()."""
+    return record(
+        kernel, script, files, cpu=cpu, cmdline=cmdline, prepare=prepare, cache=cache
+    ).measurement
+
+
+def record(
+    kernel: Kernel,
+    script: str,
+    files: Mapping[str, Path | bytes],
+    *,
+    cpu: str = "max",
+    cmdline: str = "",
+    prepare: str = "",
+    by_address: bool = False,
+    cache: ResultCache | None = None,
+) -> Recording:
     """Run `prepare` and then `script` in a guest that has `files`, and count what `script` marks.
 
     `script` must print "SUITE TEST ITERATIONS" for each of its windows, and `prepare` must print
@@ -100,21 +124,22 @@ def count_script(
     cmdline = f"{without_stock_thunks(kernel)} {cmdline}".strip()
     script = f"{prepare}\n{script}"
 
-    def run() -> list[list[str]]:
-        with counter(kernel, watch) as (plugin, out):
+    def run() -> tuple[list[str], list[str], dict[str, str]]:
+        with counter(kernel, by_address=by_address) as (plugin, out):
             result = workload.run_workload(
                 kernel, script, files=files, cpu=cpu, cmdline=cmdline, plugin=plugin
             )
-            return [result.output.splitlines(), out.read_text().splitlines()]
+            left = {name: content.decode() for name, content in result.files.items()}
+            return result.output.splitlines(), out.read_text().splitlines(), left
 
     if cache:
         programs = [Path(workload.__file__), files]
-        options = [script, cpu, cmdline, str(watch)]
-        tests, windows = cache.get([counted_inputs(kernel), programs, *options], run)
+        options = [script, cpu, cmdline, by_address]
+        tests, windows, left = cache.get([counted_inputs(kernel), programs, *options], run)
     else:
-        tests, windows = run()
+        tests, windows, left = run()
     # If `prepare` ran the driver too, its windows come first, and are dropped.
-    return pair_up(tests, windows[-len(tests) :] if prepare else windows)
+    return Recording(pair_up(tests, windows[-len(tests) :] if prepare else windows), left)
 
 
 def counter_plugin() -> bytes:
@@ -122,7 +147,7 @@ def counter_plugin() -> bytes:
 
 
 @contextmanager
-def counter(kernel: Kernel, watch: range = range(0)) -> Iterator[tuple[str, Path]]:
+def counter(kernel: Kernel, *, by_address: bool = False) -> Iterator[tuple[str, Path]]:
     """Yield the argument of QEMU's -plugin, and the file that gets a line for each window."""
     image = Image(kernel.vmlinux)
     with tempfile.TemporaryDirectory(prefix="pibe-count-") as scratch:
@@ -130,7 +155,7 @@ def counter(kernel: Kernel, watch: range = range(0)) -> Iterator[tuple[str, Path
         plugin.write_bytes(counter_plugin())
         arguments = [
             f"out={out}",
-            f"watch={watch.start:x}-{watch.stop:x}",
+            *(["by-address=on"] if by_address else []),
             *(f"thunks={extent.start:x}-{extent.stop:x}" for extent in image.thunks),
             *(f"switches={extent.start:x}-{extent.stop:x}" for extent in image.switches),
         ]
@@ -164,9 +189,11 @@ def pair_up(tests: Sequence[str], windows: Sequence[str]) -> Measurement:
 def parse_window(iterations: int, window: str) -> Counts:
     """Read the line of JSON that the plugin wrote for one window."""
     totals = json.loads(window)
-    events: list[Counter[int]] = [Counter(), Counter(), Counter()]
+    events = thunks, bare, switches, executions = [Counter[int]() for _ in range(4)]
     for address, *numbers in totals.pop("sites"):
         for counter, number in zip(events, numbers, strict=True):
             if number:
                 counter[address] += number
-    return Counts(iterations, **totals, thunks=events[0], bare=events[1], switches=events[2])
+    return Counts(
+        iterations, **totals, thunks=thunks, bare=bare, switches=switches, executions=executions
+    )

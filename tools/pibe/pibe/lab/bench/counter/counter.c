@@ -5,7 +5,7 @@
  *   out=FILE            gets one line of JSON for each pair of markers
  *   thunks=START-END    where thunks lie, in hexadecimal; may be repeated
  *   switches=START-END  the same for switch stubs
- *   watch=START-END     code whose instructions are also counted apart
+ *   by-address=on       also report how often each instruction ran
  *
  * It decodes what the CPU executes, so patched and generated code count too.
  */
@@ -30,7 +30,7 @@ struct range {
 
 /* Events that are charged to the instruction that caused them. */
 struct events {
-	uint64_t thunks, bare, switches;
+	uint64_t thunks, bare, switches, executions;
 };
 
 /*
@@ -46,13 +46,14 @@ struct site {
 };
 
 struct totals {
-	uint64_t instructions, branches, unfenced, watched;
+	uint64_t instructions, branches, unfenced;
 };
 
 int qemu_plugin_version = QEMU_PLUGIN_VERSION;
 
 static FILE *out;
-static struct range *ranges, watch;
+static bool by_address;
+static struct range *ranges;
 static struct site *sites;
 
 static bool counting;
@@ -102,7 +103,7 @@ static void count(unsigned int, void *data)
 		return;
 
 	totals.instructions++;
-	totals.watched += holds(&watch, site->address);
+	site->events.executions += by_address;
 	count_entry(site);
 	if (site->kind == KIND_RETURN || site->kind == KIND_INDIRECT)
 		count_branch(site);
@@ -126,20 +127,19 @@ static void stop(unsigned int, void *)
 	counting = false;
 	fprintf(out,
 		"{\"instructions\": %" PRIu64 ", \"branches\": %" PRIu64
-		", \"unfenced\": %" PRIu64 ", \"watched\": %" PRIu64
-		", \"sites\": [",
-		totals.instructions, totals.branches, totals.unfenced,
-		totals.watched);
+		", \"unfenced\": %" PRIu64 ", \"sites\": [",
+		totals.instructions, totals.branches, totals.unfenced);
 	for (struct site *site = sites; site; site = site->next) {
 		struct events *events = &site->events;
 
-		if (!events->thunks && !events->bare && !events->switches)
+		if (!events->thunks && !events->bare && !events->switches &&
+		    !events->executions)
 			continue;
 		fprintf(out,
 			"%s[%" PRIu64 ", %" PRIu64 ", %" PRIu64 ", %" PRIu64
-			"]",
+			", %" PRIu64 "]",
 			separator, site->address, events->thunks, events->bare,
-			events->switches);
+			events->switches, events->executions);
 		*events = (struct events){};
 		separator = ", ";
 	}
@@ -206,19 +206,13 @@ static void translate(uint64_t, struct qemu_plugin_tb *tb)
 		instrument(qemu_plugin_tb_get_insn(tb, i));
 }
 
-static bool read_range(const char *argument, const char *key,
-		       struct range *range)
-{
-	return !strncmp(argument, key, strlen(key)) &&
-	       sscanf(argument + strlen(key), "%" SCNx64 "-%" SCNx64,
-		      &range->start, &range->end) == 2;
-}
-
 static bool add_range(const char *argument, const char *key, enum region region)
 {
 	struct range range = { .region = region, .next = ranges };
 
-	if (!read_range(argument, key, &range))
+	if (strncmp(argument, key, strlen(key)) ||
+	    sscanf(argument + strlen(key), "%" SCNx64 "-%" SCNx64, &range.start,
+		   &range.end) != 2)
 		return false;
 	ranges = allocate(sizeof(*ranges));
 	*ranges = range;
@@ -233,9 +227,10 @@ int qemu_plugin_install(uint64_t id, const struct qemu_info_t *, int argc,
 			out = fopen(argv[i] + strlen("out="), "w");
 			if (!out)
 				err(1, "counter: %s", argv[i]);
+		} else if (!strcmp(argv[i], "by-address=on")) {
+			by_address = true;
 		} else if (!add_range(argv[i], "thunks=", REGION_THUNK) &&
-			   !add_range(argv[i], "switches=", REGION_SWITCH) &&
-			   !read_range(argv[i], "watch=", &watch)) {
+			   !add_range(argv[i], "switches=", REGION_SWITCH)) {
 			errx(1, "counter: bad argument %s", argv[i]);
 		}
 	}

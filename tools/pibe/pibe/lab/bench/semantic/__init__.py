@@ -7,7 +7,7 @@
 
 from pathlib import Path
 
-from pibe.lab.bench.counting import Counts, count_script
+from pibe.lab.bench.counting import Counts, count_script, record
 from pibe.lab.bench.image import Image
 from pibe.lab.kernels.workspace import Kernel
 from pibe.lab.workloads import workload
@@ -17,24 +17,29 @@ _SUITE = "lmbench"
 _FIRST_ARM_INSTRUCTIONS = 9
 
 
-def _watch(kernel: Kernel, extent: range) -> dict[str, Counts]:
+def _count(kernel: Kernel) -> dict[str, Counts]:
     script, prepare = workload.driver_command([_SUITE]), workload.learning_script([_SUITE])
     files = workload.guest_programs()
-    return count_script(kernel, script, files, prepare=prepare, watch=extent)[_SUITE]
+    return record(kernel, script, files, prepare=prepare, by_address=True).measurement[_SUITE]
+
+
+def _within(extent: range, counts: Counts) -> int:
+    return sum(number for address, number in counts.executions.items() if address in extent)
 
 
 def search_bound(jumpswitch: Kernel) -> dict[str, float]:
     """Return each test's share of instructions that a free system call dispatch would save."""
-    counted = _watch(jumpswitch, Image(jumpswitch.vmlinux).extent("x64_sys_call"))
-    return {test: counts.watched / counts.instructions for test, counts in counted.items()}
+    dispatch = Image(jumpswitch.vmlinux).extent("x64_sys_call")
+    return {test: _within(dispatch, c) / c.instructions for test, c in _count(jumpswitch).items()}
 
 
 def instance_bound(call_switches: Kernel) -> dict[str, float]:
     """Return each test's share of instructions saved if every call hit its switch's first arm."""
     (stubs,) = Image(call_switches.vmlinux).switches
     return {
-        test: max(0, c.watched - _FIRST_ARM_INSTRUCTIONS * c.switches.total()) / c.instructions
-        for test, c in _watch(call_switches, stubs).items()
+        test: max(0, _within(stubs, c) - _FIRST_ARM_INSTRUCTIONS * c.switches.total())
+        / c.instructions
+        for test, c in _count(call_switches).items()
     }
 
 
