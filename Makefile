@@ -88,7 +88,7 @@ bench-paper: setup
 	@$(bin)/pibe bench --paper
 
 bench-tracing: setup-full
-	@$(bin)/pibe bench --kernel fleet-lto --kernel fleet
+	@$(bin)/pibe bench --tracing
 
 # Lint and the unpacking of releases run under nice, in the time that the demo's links leave idle.
 test:

@@ -20,6 +20,7 @@ _MODES = {
     "apps": ("pibe.lab.bench.apps.command", {"kernel", "sites", "cross"}),
     "native": ("pibe.lab.bench.native.command", {"kernel"}),
     "paper": ("pibe.lab.bench.paper.command", set()),
+    "tracing": ("pibe.lab.bench.tracing.command", {"sites"}),
     "kvm": ("pibe.lab.bench.timed.kvm", {"kernel"}),
     "running": ("pibe.lab.bench.timed.running", {"against"}),
 }
@@ -120,6 +121,7 @@ def add_parser(subparsers: Subparsers) -> None:
         "native": "time system calls on this CPU, in User-Mode Linux; --kernel then defaults to "
         "defended, paper, pibe and optimized",
         "paper": "the PIBE paper's evaluation: each defence, budgets, targets, branches and size",
+        "tracing": "count what it costs that tracers see every call, with and without hooks",
         "kvm": "time the kernels in guests; this needs hardware virtualisation",
         "running": "time the kernel that is running; this needs no kernel build and no root",
     }.items():
