@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The instructions behind kernel/pibe/tracing/. A gate is a five-byte NOP or JMP. */
 
+#include <linux/cache.h>
 #include <linux/pibe.h>
 #include <linux/string.h>
 

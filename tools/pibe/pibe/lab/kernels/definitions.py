@@ -125,7 +125,7 @@ _COUNTERS = ("CONFIG_PIBE_PROFILE=y", "CONFIG_PIBE_PROFILE_COUNTERS=y")
 # These are the flags that scripts/pibe/Makefile.pibe adds. A baseline that is given them too can
 # reuse the objects of the hardened kernels in its tree.
 _PIBE_CFLAGS = (
-    "-gline-tables-only -fdebug-info-for-profiling"
+    "-gline-tables-only -fdebug-info-for-profiling -mllvm=-enable-npm-pgo-inline-deferral=false"
     " -include $(srctree)/arch/x86/include/asm/pibe_conventions.h"
 )
 # Makefile.link adds this linker script. It makes the link faster, and changes nothing else.
