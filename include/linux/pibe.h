@@ -8,6 +8,7 @@
 
 #include <linux/types.h>
 
+struct jump_entry;
 struct kprobe;
 struct load_info;
 struct module;
@@ -45,6 +46,11 @@ void pibe_update_gates(void);
 /* May a task with this stack trace be inside a copy or a slow path of @function? */
 bool pibe_stack_has_copy(const unsigned long *entries, unsigned int nr_entries,
 			 unsigned long function);
+/* Is @addr, which lies in @function, in the copy of a function that it ends by calling? */
+bool pibe_has_finished(unsigned long addr, unsigned long function);
+
+/* A gate changes without jump_label_mutex, so code that holds only that must not decode it. */
+bool pibe_is_gate(const struct jump_entry *entry);
 
 /* Gates are queued in the order of their addresses, and then changed together. */
 void arch_pibe_queue_gate(unsigned long gate, unsigned long real_call, bool open);
@@ -62,6 +68,8 @@ static inline void pibe_note_ftrace(unsigned long ip, bool enabled) { }
 static inline void pibe_update_gates(void) { }
 static inline bool pibe_stack_has_copy(const unsigned long *entries, unsigned int nr_entries,
 				       unsigned long function) { return false; }
+static inline bool pibe_has_finished(unsigned long addr, unsigned long function) { return false; }
+static inline bool pibe_is_gate(const struct jump_entry *entry) { return false; }
 #endif
 
 #ifdef CONFIG_PIBE_JUMPSWITCH

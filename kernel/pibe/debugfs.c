@@ -17,7 +17,7 @@
 #include "tracing/gates.h"
 #include "tracing/inlined.h"
 
-static int status_show(struct seq_file *m, void *unused)
+static int pibe_status_show(struct seq_file *m, void *unused)
 {
 	struct seq_buf out;
 	char *text;
@@ -32,7 +32,7 @@ static int status_show(struct seq_file *m, void *unused)
 
 static int status_open(struct inode *inode, struct file *file)
 {
-	return pibe_may_open() ?: single_open(file, status_show, NULL);
+	return pibe_may_open() ?: single_open(file, pibe_status_show, NULL);
 }
 
 static const struct file_operations status_fops = {

@@ -10,14 +10,14 @@
 #include <asm/nops.h>
 #include <asm/text-patching.h>
 
-/* Moving a result and reloading some registers takes far less than this. */
+/* Between a call and the place in its rows, only a few registers are moved or reloaded. */
 #define MAX_STRAIGHT_BYTES 128
 
 void arch_pibe_queue_gate(unsigned long gate, unsigned long real_call, bool open)
 {
 	const void *wanted = x86_nops[JMP32_INSN_SIZE];
 
-	/* A gate is in no batch yet, so its first byte tells its state. */
+	/* The caller holds text_mutex and queues each gate once, so this byte is no INT3. */
 	if (open == (*(u8 *)gate == JMP32_INSN_OPCODE))
 		return;
 	if (open)
@@ -35,6 +35,16 @@ unsigned long arch_pibe_function_of_entry(unsigned long ip)
 	unsigned long start = ip - ENDBR_INSN_SIZE;
 
 	return HAS_KERNEL_IBT && is_endbr(*(u32 *)start) ? start : ip;
+}
+
+/* A static call that does nothing, or only returns 0, is patched into one of these. */
+static bool stands_for_call(const struct insn *insn)
+{
+	static const u8 return_zero[] = { 0x2e, 0x2e, 0x2e, 0x31, 0xc0 };
+
+	return insn->length == CALL_INSN_SIZE &&
+	       (!memcmp(insn->kaddr, x86_nops[CALL_INSN_SIZE], CALL_INSN_SIZE) ||
+		!memcmp(insn->kaddr, return_zero, CALL_INSN_SIZE));
 }
 
 /* Text that is being patched, or that has a kprobe, counts as a branch by its INT3. */
@@ -66,7 +76,8 @@ bool arch_pibe_runs_straight(unsigned long from, unsigned long to)
 		return false;
 
 	for (; from < to; from += insn.length) {
-		if (insn_decode(&insn, (void *)from, to - from, INSN_MODE_KERN) || may_branch(&insn))
+		if (insn_decode(&insn, (void *)from, to - from, INSN_MODE_KERN) ||
+		    may_branch(&insn) || stands_for_call(&insn))
 			return false;
 	}
 	return true;

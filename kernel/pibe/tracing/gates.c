@@ -22,12 +22,17 @@
 
 /*
  * Every gate is also a site of this key, so that objtool follows its jump and
- * kprobes keep off it. The key never flips. One key for each function would do
- * the job too, but the function tracer would then interrupt every CPU three
- * times for each of them.
+ * kprobes keep off it. The key never flips. A key for each function would do the
+ * job too, but each flip is a batch of its own that interrupts all CPUs, and the
+ * function tracer would flip thousands.
  */
 DEFINE_STATIC_KEY_FALSE_RO(pibe_gate_key);
 EXPORT_SYMBOL(pibe_gate_key);
+
+bool pibe_is_gate(const struct jump_entry *entry)
+{
+	return jump_entry_key(entry) == &pibe_gate_key.key;
+}
 
 static struct pibe_attachments *attachments_of(struct pibe_tables *tables, unsigned long function)
 {

@@ -7,6 +7,7 @@
 
 #include <linux/cleanup.h>
 #include <linux/kallsyms.h>
+#include <linux/module.h>
 #include <linux/pibe.h>
 #include <linux/rcupdate.h>
 
@@ -40,20 +41,45 @@ static bool has_code_of(const struct pibe_tables *tables, unsigned long addr,
 	       (pibe_to(part) == function || has_code_of(tables, pibe_to(part), function));
 }
 
-static bool is_unfinished_at(const struct pibe_tables *tables, unsigned long addr,
-			     unsigned long function)
+/* Where the rows of the call that returns to @addr are from, or 0 if there are none. */
+static unsigned long find_call(const struct pibe_tables *tables, unsigned long addr)
 {
 	const struct pibe_row *call = pibe_first_row(&tables->calls, addr);
 
-	/* The compiler may put a few instructions between a call and the place in its rows. */
+	/* The compiler may put a few instructions between a call and that place. */
 	if (call < tables->calls.end && arch_pibe_runs_straight(addr, pibe_from(call)))
-		return names(&tables->calls, pibe_from(call), 1, function);
+		return pibe_from(call);
+	return 0;
+}
+
+static bool is_unfinished_at(const struct pibe_tables *tables, unsigned long addr,
+			     unsigned long function)
+{
+	unsigned long call = find_call(tables, addr);
+
+	if (call)
+		return names(&tables->calls, call, 1, function);
 
 	/*
-	 * The task was preempted or took a fault, at a place of which nothing is known.
-	 * Livepatch tries again later. A call that never returns may end its function.
+	 * The task was preempted or took a fault, so assume the worst; livepatch will try
+	 * again. Or it is in a call that never returns, and @addr may be past that
+	 * function's last byte.
 	 */
 	return has_code_of(tables, addr, function) || has_code_of(tables, addr - 1, function);
+}
+
+bool pibe_has_finished(unsigned long addr, unsigned long function)
+{
+	const struct pibe_tables *tables;
+	unsigned long call;
+
+	guard(rcu)();
+	tables = pibe_tables_of(addr);
+	/* A patch's own text is freed after the transition, finished or not. */
+	if (!tables || (tables->mod && is_livepatch_module(tables->mod)))
+		return false;
+	call = find_call(tables, addr);
+	return call && !names(&tables->calls, call, 1, function);
 }
 
 bool pibe_stack_has_copy(const unsigned long *entries, unsigned int nr_entries,

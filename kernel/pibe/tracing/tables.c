@@ -10,7 +10,9 @@
 #include <linux/slab.h>
 #include <linux/sort.h>
 
+#ifdef CONFIG_MODULES
 #include "../../module/internal.h"
+#endif
 #include "tables.h"
 
 LIST_HEAD(pibe_all_tables);

@@ -40,8 +40,8 @@ struct pibe_attachments {
  *	to the function that it was split from
  * @gates: from each gate to its real call
  * @openers: from each gate to every function that has a copy behind it
- * @calls: from just after a call to every function that is unfinished during it,
- *	besides the one that contains the call; to that one if there is no other
+ * @calls: from just after a call to every function that would be on the stack
+ *	during it without inlining. If there is none, one row leads to its own place.
  * @stale: whether @attached has changed since the gates were last set
  * @attached: one for each row of @parts; those of slow paths are unused
  *

@@ -13,6 +13,7 @@
 // to the IR) and Policy/ (which changes to make).
 
 #include "Optimize.h"
+#include "Output/SymbolOrder.h"
 #include "Support/LLVMVersions.h"
 #include "Support/Options.h"
 #include "Transform/Instrument.h"
@@ -34,6 +35,8 @@ struct PibePass : PassInfoMixin<PibePass> {
       instrument(M);
     else if (Error E = optimize(M, MAM, Passes))
       M.getContext().emitError("pibe: " + toString(std::move(E)));
+    if (opts::LivePatches && !opts::Vmlinux)
+      pinSymbolOrder(M);
     return PreservedAnalyses::none();
   }
 

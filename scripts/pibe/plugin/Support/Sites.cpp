@@ -107,6 +107,11 @@ bool pibe::isSiblingCall(const CallBase &Call) {
   return false;
 }
 
+bool pibe::isFixedComparison(const CallBase &Call) {
+  return is_contained({"memcmp", "bcmp"}, Call.getCalledOperand()->getName()) &&
+         Call.arg_size() == 3 && isa<ConstantInt>(Call.getArgOperand(2));
+}
+
 bool pibe::callsItself(const Function &F) {
   return any_of(F.uses(), [&](const Use &U) {
     auto *Call = dyn_cast<CallBase>(U.getUser());

@@ -41,6 +41,10 @@ llvm::SmallVector<Site> sitesOf(llvm::Function &F);
 /// its own to save.
 bool isSiblingCall(const llvm::CallBase &Call);
 
+/// Whether \p Call is a memcmp() of a constant size, which the backend may
+/// expand.
+bool isFixedComparison(const llvm::CallBase &Call);
+
 bool callsItself(const llvm::Function &F);
 
 /// The key in which a static call keeps its target, if this link can see it.

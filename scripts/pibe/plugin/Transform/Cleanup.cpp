@@ -33,17 +33,17 @@ static AttributeMask promises(AttributeSet Attributes) {
   return Promises;
 }
 
-/// Without LTO, a call of a __pure function or of strlen() would not have met
-/// the code or the constants that inlining now puts beside it.
+/// Keep LLVM from folding a call of a __pure function or of strlen(), as it
+/// could once inlining has brought an equal call or a constant within its
+/// sight.
 static void keepCallsTo(Function &F) {
   for (User *U : F.users()) {
     auto *Call = dyn_cast<CallBase>(U);
     if (!Call || Call->getCalledFunction() != &F)
       continue;
     Call->removeFnAttr(Attribute::Memory);
-    // The backend expands a short comparison, with or without LTO.
-    if (!is_contained({"memcmp", "bcmp"}, F.getName()) ||
-        !isa<ConstantInt>(*std::prev(Call->arg_end())))
+    // A build without LTO expands these too.
+    if (!isFixedComparison(*Call))
       Call->addFnAttr(Attribute::NoBuiltin);
   }
 }

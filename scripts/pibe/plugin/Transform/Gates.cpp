@@ -108,9 +108,10 @@ static void absorb(CallBrInst &Outer, CallBrInst &Inner) {
 }
 
 void pibe::mergeGates(Function &F) {
-  // At the end of each block, the closed gate that a task has only just passed,
-  // whichever way it came. There is none at the head of a loop, whose last
-  // block has no entry yet, nor after a copy, where the real call joins it.
+  // For the end of each block, the closed gate that a task has only just
+  // passed, whichever way it came. The head of a loop gets none, because the
+  // loop's last block is not in this map yet. Nor does the code after a copy,
+  // which the real call reaches too.
   DenseMap<const BasicBlock *, CallBrInst *> JustPassed;
   SmallPtrSet<const BasicBlock *, 16> Dead;
 

@@ -2,7 +2,7 @@
 
 #include "Transform/Unfinished.h"
 #include "Output/Tables.h"
-#include "Support/Options.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
@@ -20,16 +20,23 @@ static void setList(CallBase &Call, const Twine &Names) {
                                 StringRef(Names.str()).trim()));
 }
 
+/// The kernel takes a listed call for a call instruction. The backend may
+/// expand these inline, and no task stays long in them or in assembly.
+static bool mayBeNoCall(const Site &S) {
+  return S.Kind == SiteKind::Asm || S.Kind == SiteKind::Builtin ||
+         isFixedComparison(*S.Call);
+}
+
+/// Only a function with an entry for ftrace can be patched.
+static StringRef patchableName(const Function &F) {
+  return F.hasFnAttribute("fentry-call") ? F.getName() : "";
+}
+
 void pibe::noteUnfinished(Module &M) {
   for (Function &F : M)
     for (const Site &S : sitesOf(F))
-      // A task does not stay long in the others, so the kernel can wait for it.
-      if (S.Kind != SiteKind::Asm && S.Kind != SiteKind::Builtin)
-        // Only a function with an entry for ftrace can be patched.
-        setList(*S.Call,
-                F.hasFnAttribute("fentry-call") && !isSiblingCall(*S.Call)
-                    ? F.getName()
-                    : "");
+      if (!mayBeNoCall(S))
+        setList(*S.Call, isSiblingCall(*S.Call) ? "" : patchableName(F));
 }
 
 Attribute pibe::unfinishedAt(const CallBase &Call) {
@@ -45,8 +52,17 @@ void pibe::inheritUnfinished(ArrayRef<Site> Gained, Attribute Outer) {
 }
 
 void pibe::noteSlowPathCall(CallBase &Call) {
-  if (opts::LivePatches)
-    setList(Call, "");
+  SmallSetVector<StringRef, 8> Names;
+  for (const Site &S : sitesOf(*Call.getCalledFunction()))
+    if (Attribute List = unfinishedAt(*S.Call); List.isValid()) {
+      Names.insert(patchableName(*Call.getFunction()));
+      for (StringRef Name : split(List.getValueAsString(), ' '))
+        Names.insert(Name);
+    }
+  if (Names.empty())
+    return;
+  Names.remove("");
+  setList(Call, join(Names, " "));
 }
 
 void pibe::writeUnfinished(Function &F) {
@@ -60,13 +76,10 @@ void pibe::writeUnfinished(Function &F) {
     if (Names.empty() && isSiblingCall(*S.Call))
       continue;
 
+    // An empty list needs a row too, or the call would be an unknown one.
     std::string Rows;
     for (StringRef Name : split(Names, ' '))
-      if (!Name.empty() && Name != F.getName())
-        Rows += tableRow(CallsSection, "1b", asmName(Name));
-    // A row also tells the kernel that this call's list is known.
-    if (Rows.empty())
-      Rows = tableRow(CallsSection, "1b", asmName(F.getName()));
+      Rows += tableRow(CallsSection, "1b", Name.empty() ? "1b" : asmName(Name));
 
     IRBuilder<> B(S.Call->getNextNode());
     B.SetCurrentDebugLocation(DebugLoc());

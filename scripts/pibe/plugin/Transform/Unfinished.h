@@ -23,8 +23,7 @@ llvm::Attribute unfinishedAt(const llvm::CallBase &Call);
 /// call that the copy has replaced.
 void inheritUnfinished(llvm::ArrayRef<Site> Gained, llvm::Attribute Outer);
 
-/// The call of a slow path adds nothing, since the calls in it keep their
-/// lists.
+/// Give the call of a new slow path the list of the calls in that path.
 void noteSlowPathCall(llvm::CallBase &Call);
 
 /// Put the lists of the calls in \p F into the kernel's table.

@@ -258,6 +258,7 @@ BREAKAGES = [
     ("kprobes-are-noted", add("kernel/kprobes.c", "void vendor(void) { __arm_kprobe(p); }")),
     ("gates-before-tracers", swap("init/main.c", "\tpoking_init();", "\tearly_trace_init();")),
     ("module-gates-before-tracers", swap(LOADER, "= apply_relocations(", "= complete_formation(")),
+    ("patched-static-calls", replace("arch/x86/kernel/static_call.c", "0x31, 0xc0", "0x33, 0xc0")),
     ("jump-table-entries", replace("include/linux/jump_label.h", "s32 code;", "long code;")),
     ("modules-get-their-names-back", replace("scripts/Makefile.build", "d,ld_multi_m", "d,new")),
 ]
