@@ -95,7 +95,8 @@ Error pibe::optimize(Module &M, ModuleAnalysisManager &MAM, Cleanup &Passes) {
   Expected<OptOuts> Wishes = findOptOuts(M);
   if (!Wishes)
     return Wishes.takeError();
-  Expected<ProfileFit> Fit = applyProfile(M, opts::Profile);
+  auto &FAM = MAM.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager();
+  Expected<ProfileFit> Fit = applyProfile(M, FAM, opts::Profile);
   if (!Fit)
     return Fit.takeError();
   if (opts::Vmlinux)
@@ -103,15 +104,15 @@ Error pibe::optimize(Module &M, ModuleAnalysisManager &MAM, Cleanup &Passes) {
       return E;
 
   makeCalleesOpaque(M, MAM);
-  auto &FAM = MAM.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager();
   EntryCounts Entries = inferUncounted(M, FAM);
   Decisions Record;
   recordFunctions(Record, M, Entries, *Wishes);
   if (opts::Policy == Policy::Guarded) {
     EntryCounts Profiled = Entries;
     if (!GeneralProfile.empty() && GeneralShare > 0)
-      if (Error Failure = addGeneralProfile(
-              M, GeneralProfile, Fit->Matched * GeneralShare / 100, Entries))
+      if (Error Failure =
+              addGeneralProfile(M, FAM, GeneralProfile,
+                                Fit->Matched * GeneralShare / 100, Entries))
         return Failure;
     if (opts::Switches)
       addUnseenCalls(M, FAM, Fit->Matched * UnseenShare / 100, Entries);

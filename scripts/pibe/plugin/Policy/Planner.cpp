@@ -225,8 +225,11 @@ void Planner::run() {
 /// config, so a large kernel needs a smaller share of its text.
 static double defaultGrowth(double OriginalBytes) {
   constexpr double ShareOfSmall = 0.28, ShareOfLarge = 0.07, HotBytes = 1 << 20;
+  // A traceable kernel starts smaller, by what LTO's own inlining would add.
+  constexpr double ShareOfLto = 0.3;
   return std::min(ShareOfSmall * OriginalBytes,
-                  HotBytes + ShareOfLarge * OriginalBytes);
+                  HotBytes + ShareOfLarge * OriginalBytes) +
+         (opts::Traceable ? ShareOfLto * OriginalBytes : 0);
 }
 
 double pibe::sizeLimit(double OriginalBytes) {

@@ -2,6 +2,7 @@
 
 #include "Profile/Inference.h"
 #include "Rules/KernelRules.h"
+#include "Support/Size.h"
 #include "llvm/ADT/SCCIterator.h"
 #include "llvm/Analysis/BlockFrequencyInfo.h"
 #include "llvm/Analysis/CallGraph.h"
@@ -39,6 +40,19 @@ static double frequency(CallBase &Call, FunctionAnalysisManager &FAM) {
          BFI.getEntryFreq().getFrequency();
 }
 
+/// How often a function with these calls is entered, as far as their counts
+/// tell.
+static double entriesByOwnCalls(ArrayRef<Site> Sites,
+                                FunctionAnalysisManager &FAM,
+                                function_ref<double(CallBase &)> RunsOf) {
+  double Entered = 0;
+  for (const Site &S : Sites)
+    if (double Runs = RunsOf(*S.Call))
+      Entered =
+          std::max(Entered, Runs / std::max(frequency(*S.Call, FAM), 1.0));
+  return Entered;
+}
+
 EntryCounts pibe::inferUncounted(Module &M, FunctionAnalysisManager &FAM) {
   EntryCounts Entries;
   for (Function &F : M)
@@ -51,10 +65,8 @@ EntryCounts pibe::inferUncounted(Module &M, FunctionAnalysisManager &FAM) {
     // If assembly calls it, only its own calls tell how often.
     double Entered = Entries.lookup(F);
     if (Entered == 0)
-      for (const Site &S : Sites)
-        if (double Runs = getCount(*S.Call).Here)
-          Entered =
-              std::max(Entered, Runs / std::max(frequency(*S.Call, FAM), 1.0));
+      Entered = entriesByOwnCalls(
+          Sites, FAM, [](CallBase &Call) { return getCount(Call).Here; });
     if (Entered == 0)
       continue;
     Entries[F] = Entered;
@@ -68,6 +80,37 @@ EntryCounts pibe::inferUncounted(Module &M, FunctionAnalysisManager &FAM) {
     }
   }
   return Entries;
+}
+
+/// Whether LTO would have inlined \p F. A static function that its own file's
+/// compilation has left alone is not likely to be.
+static bool isInlinedByLto(const Function &F) {
+  constexpr unsigned MaxBytes = 400;
+  return !F.isDeclaration() && !F.hasLocalLinkage() && !F.isInterposable() &&
+         !F.hasFnAttribute(Attribute::NoInline) && estimateBytes(F) <= MaxBytes;
+}
+
+CallRuns pibe::guessOnceInlined(Module &M, FunctionAnalysisManager &FAM,
+                                const CallRuns &Counted, EntryCounts Entries) {
+  SmallVector<Function *> Order = topDown(M);
+  SmallPtrSet<const Function *, 32> Inlined;
+  for (const Function *F : Order)
+    if (isInlinedByLto(*F))
+      Inlined.insert(F);
+
+  CallRuns Guessed;
+  for (Function *F : Order) {
+    SmallVector<Site> Sites = sitesOf(*F);
+    double Entered = Entries.lookup(F);
+    if (Entered == 0)
+      Entered = entriesByOwnCalls(
+          Sites, FAM, [&](CallBase &Call) { return Counted.lookup(&Call); });
+    for (const Site &S : Sites)
+      if (Entered && Inlined.contains(S.callee()) && !Counted.contains(S.Call))
+        Entries[S.callee()] += Guessed[S.Call] =
+            Entered * std::min(frequency(*S.Call, FAM), 1.0);
+  }
+  return Guessed;
 }
 
 static bool isSyscall(const Function *F) {

@@ -15,6 +15,13 @@ namespace pibe {
 /// neighbours. Returns how often each function is entered.
 EntryCounts inferUncounted(llvm::Module &M, llvm::FunctionAnalysisManager &FAM);
 
+using CallRuns = llvm::MapVector<llvm::CallBase *, double>;
+
+/// A profile has no edge for a call that LTO had inlined. Guess how often those
+/// calls ran, from the \p Counted ones and from the \p Entries that these make.
+CallRuns guessOnceInlined(llvm::Module &M, llvm::FunctionAnalysisManager &FAM,
+                          const CallRuns &Counted, EntryCounts Entries);
+
 /// Add \p Runs calls in all, as a guess at what workloads will run that the
 /// profile has not seen.
 void addUnseenCalls(llvm::Module &M, llvm::FunctionAnalysisManager &FAM,

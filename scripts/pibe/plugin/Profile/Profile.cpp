@@ -2,7 +2,9 @@
 
 #include "Profile/Profile.h"
 #include "Profile/Counts.h"
+#include "Profile/Inference.h"
 #include "Profile/Renames.h"
+#include "Support/Options.h"
 #include "llvm/ADT/Hashing.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringSet.h"
@@ -11,6 +13,10 @@
 
 using namespace llvm;
 using namespace pibe;
+
+/// A profile is taken to come from a kernel that LTO has inlined if this share
+/// of its weight has longer inline chains than the calls here.
+static constexpr double MinShareOfLongerChains = 0.1;
 
 namespace {
 
@@ -62,6 +68,8 @@ public:
                       : Files.contains(Namer::fileOf(Caller));
   }
   bool match(const Edge &E);
+  /// Call this after the last match().
+  void addOnceInlined(Module &M, FunctionAnalysisManager &FAM);
   void annotate();
   void addAsGuess(double Runs, EntryCounts &Entries);
 
@@ -74,6 +82,7 @@ private:
   ArrayRef<CallBase *> findCalls(const Edge &E, StringRef Callee) const;
   ArrayRef<Function *> findTargets(StringRef Name) const;
 
+  double MatchedWeight = 0, LongerChainsWeight = 0;
   Namer Names;
   SiteIndex Index;
   StringSet<> Files, BareNames;
@@ -245,7 +254,31 @@ bool Matcher::match(const Edge &E) {
     for (Function *Target : Targets)
       T.Targets[Target] += Runs / Targets.size();
   }
-  return !Calls.empty();
+  if (Calls.empty())
+    return false;
+  MatchedWeight += E.Count;
+  if (E.Frames.size() > Names.chain(*Calls.front()).size())
+    LongerChainsWeight += E.Count;
+  return true;
+}
+
+void Matcher::addOnceInlined(Module &M, FunctionAnalysisManager &FAM) {
+  if (!opts::Traceable ||
+      LongerChainsWeight <= MinShareOfLongerChains * MatchedWeight)
+    return;
+
+  CallRuns Counted;
+  EntryCounts Entries;
+  for (auto &[Call, T] : Tallies) {
+    Counted[Call] = T.Runs;
+    if (const Function *Callee = Call->getCalledFunction())
+      Entries[Callee] += T.Runs;
+    for (auto [Callee, Runs] : T.Targets)
+      Entries[Callee] += Runs;
+  }
+  for (auto [Call, Runs] :
+       guessOnceInlined(M, FAM, Counted, std::move(Entries)))
+    Tallies[Call].Runs = Runs;
 }
 
 void Matcher::annotate() {
@@ -257,12 +290,8 @@ void Matcher::annotate() {
 
 /// The calls gain \p Runs in all, and do not count as profiled.
 void Matcher::addAsGuess(double Runs, EntryCounts &Entries) {
-  double Matched = 0;
-  for (const Tally &T : make_second_range(Tallies))
-    Matched += T.Runs;
-
   for (auto &[Call, T] : Tallies) {
-    double Scale = Runs / Matched;
+    double Scale = Runs / MatchedWeight;
     CallCount Count = getCount(*Call);
     MapVector<Function *, double> Targets;
     for (const Target &Known : getTargets(*Call))
@@ -297,7 +326,8 @@ static Expected<ProfileText> readProfile(StringRef Path) {
   return ProfileText{std::move(*File), std::move(Edges)};
 }
 
-Error pibe::addGeneralProfile(Module &M, StringRef Path, double Runs,
+Error pibe::addGeneralProfile(Module &M, FunctionAnalysisManager &FAM,
+                              StringRef Path, double Runs,
                               EntryCounts &Entries) {
   Expected<ProfileText> Text = readProfile(Path);
   if (!Text)
@@ -306,11 +336,13 @@ Error pibe::addGeneralProfile(Module &M, StringRef Path, double Runs,
   Matcher Match(M, Text->Edges);
   for (const Edge &E : Text->Edges)
     Match.match(E);
+  Match.addOnceInlined(M, FAM);
   Match.addAsGuess(Runs, Entries);
   return Error::success();
 }
 
-Expected<ProfileFit> pibe::applyProfile(Module &M, StringRef Path) {
+Expected<ProfileFit> pibe::applyProfile(Module &M, FunctionAnalysisManager &FAM,
+                                        StringRef Path) {
   Expected<ProfileText> Text = readProfile(Path);
   if (!Text)
     return Text.takeError();
@@ -327,6 +359,7 @@ Expected<ProfileFit> pibe::applyProfile(Module &M, StringRef Path) {
     if (E.Kind == "indirect")
       Fit.IndirectCounts.push_back(E.Count);
   }
+  Match.addOnceInlined(M, FAM);
   Match.annotate();
   sort(Fit.CallCounts, std::greater<>());
   sort(Fit.IndirectCounts, std::greater<>());

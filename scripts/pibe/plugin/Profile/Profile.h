@@ -9,6 +9,7 @@
 #include "Profile/Counts.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/PassManager.h"
 #include "llvm/Support/Error.h"
 #include <vector>
 
@@ -26,13 +27,17 @@ struct ProfileFit {
 
 /// Give each call its count from the profile at \p Path. That file is the
 /// output of "pibe_kbuild prepare", which has already checked it.
-llvm::Expected<ProfileFit> applyProfile(llvm::Module &M, llvm::StringRef Path);
+llvm::Expected<ProfileFit> applyProfile(llvm::Module &M,
+                                        llvm::FunctionAnalysisManager &FAM,
+                                        llvm::StringRef Path);
 
 /// Add a total of \p Runs calls, distributed as in the general profile at \p
 /// Path. This is a guess at the workloads that the user's own profile has not
 /// seen, so it is no error if little of it matches this kernel.
-llvm::Error addGeneralProfile(llvm::Module &M, llvm::StringRef Path,
-                              double Runs, EntryCounts &Entries);
+llvm::Error addGeneralProfile(llvm::Module &M,
+                              llvm::FunctionAnalysisManager &FAM,
+                              llvm::StringRef Path, double Runs,
+                              EntryCounts &Entries);
 
 } // namespace pibe
 

@@ -347,6 +347,8 @@ std::optional<Refusal> KernelRules::refuseInlining(CallBase &Call,
 
   if (isRecursive(Call, Callee))
     return Refusal{"Recursive", "it is recursive"};
+  if (isFixedComparison(Call))
+    return Refusal{"Expanded", "the backend may compare the bytes in place"};
   if (Call.isMustTailCall() && needsGate(Callee))
     return Refusal{"MustTail", "the call cannot be split"};
   if (std::optional<Refusal> R = refuseSections(Caller, Callee, CalleeBytes))
