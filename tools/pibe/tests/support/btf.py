@@ -12,7 +12,11 @@ from pibe.support.programs import require, run
 class Prototype(NamedTuple):
     id: int
     text: str
-    """The types and the parameters' names, spelt without ids, so that kernels can be compared."""
+    """The types, spelt without ids, so that kernels can be compared.
+
+    The parameters' names are left out. Without LTO, pahole 1.24 may take them from a weak
+    definition that was overridden, such as a system call's stub.
+    """
 
 
 def prototypes(path, vmlinux):
@@ -38,7 +42,7 @@ def _spell(types, number):
         return "void"
     match types[number]:
         case {"kind": "FUNC_PROTO", "params": parameters, "ret_type_id": result}:
-            spelt = (f"{_spell(types, each['type_id'])} {each['name']}" for each in parameters)
+            spelt = (_spell(types, each["type_id"]) for each in parameters)
             return f"({', '.join(spelt)}) -> {_spell(types, result)}"
         case {"kind": "FWD", "fwd_kind": kind, "name": name}:
             return f"{kind} {name}"

@@ -9,6 +9,7 @@ from collections import Counter
 from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from pibe.image.binary import Binary
 from pibe.support.programs import require, run
@@ -16,6 +17,15 @@ from pibe_kbuild.profile import read_profile
 from support import btf
 
 VMLINUX = "vmlinux"
+
+
+class Function(NamedTuple):
+    name: str
+    source: str
+    is_global: bool
+    is_traced: bool
+    prototypes: frozenset[str]
+    """All that BTF has under this name, since it does not say which file each is from."""
 
 
 class Part:
@@ -45,6 +55,20 @@ class Part:
     def traced_named(self, name):
         return [address for address in self.binary.code_named(name) if address in self.traced]
 
+    @cached_property
+    def functions(self):
+        """Every function, in the order in which kallsyms and old_sympos count them."""
+        order = "--no-sort" if self.binary.is_module else "--numeric-sort"
+        found = []
+        listing = self._inspect("llvm-nm", "--defined-only", "--print-size", order)
+        for digits, size, kind, name in map(str.split, listing.splitlines()):
+            address = int(digits, 16)
+            if kind in "tTW" and int(size, 16):
+                spelt = frozenset(each.text for each in self.prototypes.get(name, ()))
+                source = self.source_at(address)
+                found.append(Function(name, source, kind != "t", address in self.traced, spelt))
+        return found
+
     def source_at(self, address):
         """Return the path of the file that was compiled into the code at `address`, or ""."""
         index = bisect_right(self._units, address, key=lambda unit: unit[0]) - 1
@@ -53,20 +77,24 @@ class Part:
     @cached_property
     def _units(self):
         """The start, the end and the path of each piece of each compilation unit, in order."""
+        dump = self._inspect("llvm-dwarfdump", "--recurse-depth=0")
+        pieces = []
+        for unit in dump.split("DW_TAG_compile_unit")[1:]:
+            # The path is made relative to the source tree, or to the builder's copy of a module.
+            source = re.search(r'DW_AT_name\s+\("(?:.*?(?:/linux|-test-module)/)?(.*)"\)', unit)[1]
+            ranges = re.findall(r"\[(0x\w+), (0x\w+)\)", unit)
+            ranges += re.findall(r"DW_AT_low_pc\s+\((0x\w+).*\s+DW_AT_high_pc\s+\((0x\w+)", unit)
+            pieces += [(int(start, 16), int(end, 16), source) for start, end in ranges]
+        return sorted(pieces)
+
+    def _inspect(self, tool, *options):
+        """Run one of LLVM's tools on the file, so that it prints the addresses of `binary`."""
         with tempfile.NamedTemporaryFile() as copy:
             path = self.binary.path
             if self.binary.is_module:
                 path = Path(copy.name)
                 path.write_bytes(self.binary.laid_out())
-            dump = run([require("llvm-dwarfdump", "llvm-22"), "--recurse-depth=0", path])
-        pieces = []
-        for unit in dump.split("DW_TAG_compile_unit")[1:]:
-            # The path is made relative to the source tree, whose directory is called linux.
-            source = re.search(r'DW_AT_name\s+\("(?:.*?/linux/)?(.*)"\)', unit)[1]
-            ranges = re.findall(r"\[(0x\w+), (0x\w+)\)", unit)
-            ranges += re.findall(r"DW_AT_low_pc\s+\((0x\w+).*\s+DW_AT_high_pc\s+\((0x\w+)", unit)
-            pieces += [(int(start, 16), int(end, 16), source) for start, end in ranges]
-        return sorted(pieces)
+            return run([require(tool, "llvm-22"), *options, path])
 
 
 @cache
