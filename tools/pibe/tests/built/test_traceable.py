@@ -14,7 +14,6 @@ pytestmark = pytest.mark.fleet
 
 # Under LTO, stock Linux wraps each initcall and each PCI fixup in a function of this kind.
 LTO_STUB = re.compile(r"__initstub__|__UNIQUE_ID_")
-INITCALL_STUB = re.compile(r"__initstub__\w+?__\d+_\d+_(?P<initcall>\w+?)(\ds?|early|rootfs|con)")
 
 
 def is_pibes(function):
@@ -95,13 +94,9 @@ def is_noinstr(kernel):
 
 
 def test_under_one_percent_of_static_functions_lose_anything(builds, static_losses):
-    """An initcall that was inlined into its stub does not count. It has run before user space."""
     statics = [each for stock, _ in builds.values() for each in stock if not each.is_global]
-    stubs = [(each, INITCALL_STUB.fullmatch(each.name)) for each in builds[VMLINUX][1]]
-    initcalls = {(stub["initcall"], each.source) for each, stub in stubs if stub}
-    counted = [each for each in static_losses if (each.name, each.source) not in initcalls]
-    print(f"{len(counted)} of {len(statics)}, and {len(static_losses) - len(counted)} initcalls")
-    assert len(counted) < len(statics) / 100
+    print(f"{len(static_losses)} of {len(statics)} static functions")
+    assert len(static_losses) < len(statics) / 100
 
 
 def test_each_loss_of_a_static_function_has_its_reason(static_losses, bitcode, is_noinstr):
