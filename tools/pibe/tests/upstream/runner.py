@@ -37,6 +37,8 @@ step() {
 _BEGIN = re.compile(r"@@ begin (\d+)\n")
 _END = re.compile(r"@@ end (\d+) (\S+) (\S+)\n")
 _GUEST_SECONDS = 3600
+# A task that oopses may keep a lock, on which every later command would hang.
+_CMDLINE = "ignore_loglevel log_buf_len=1M oops=panic"
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Runner:
         self._suite = suite
         self._image = kernel.image
         self._files = {"modules": kernel.modules, **suite.files}
-        settings = repr((_HARNESS, suite.setup, suite.cpu, suite.cpus)).encode()
+        settings = repr((_HARNESS, _CMDLINE, suite.setup, suite.cpu, suite.cpus)).encode()
         inputs = fingerprint({"image": kernel.image, "settings": settings, **self._files})
         self.directory = results / suite.name / f"{kernel.name}-{inputs}"
 
@@ -87,7 +89,7 @@ class Runner:
                 cpus=suite.cpus,
                 reproducible=suite.cpus == 1,
                 memory=1024,
-                cmdline="ignore_loglevel log_buf_len=1M" + " noapictimer" * (suite.cpus == 1),
+                cmdline=_CMDLINE + " noapictimer" * (suite.cpus == 1),
                 timeout=_GUEST_SECONDS,
             )
         except guest.GuestError as error:

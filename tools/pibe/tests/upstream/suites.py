@@ -8,6 +8,7 @@ from elftools.elf.elffile import ELFFile
 
 from pibe.lab import guest_programs
 from pibe.lab.workloads import workload
+from support.guest_scripts import TRACEFS
 from upstream.runner import Suite
 
 INSTALL_MODULES = "mkdir -p /lib/modules; cp -r /modules /lib/modules/$(uname -r); depmod"
@@ -149,7 +150,8 @@ def from_ftracetest(name, selftests, groups):
         for test in tests.split()
     ]
     directory = Directory("ftrace", commands, ("test.d",))
-    return from_selftests(name, selftests, directory, setup=INSTALL_MODULES)
+    setup = f"{INSTALL_MODULES}; mount -t tracefs tracefs {TRACEFS}"
+    return from_selftests(name, selftests, directory, setup=setup)
 
 
 def ftrace(selftests, kernel):
@@ -189,7 +191,7 @@ def livepatch(selftests, kernel):
         # The scripts compare these programs' messages with what they expect.
         programs={
             "bash": "bash",
-            "coreutils": "date",
+            "coreutils": "date stat",
             "kmod": "insmod modinfo rmmod",
             "libc-bin": "getconf",
             "procps": "sysctl",
