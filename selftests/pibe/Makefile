@@ -4,7 +4,7 @@ ARCH ?= $(shell uname -m)
 ifneq ($(filter x86 x86_64,$(ARCH)),)
 
 TEST_GEN_PROGS := live_text_test switches_test controls_test counts_test
-TEST_GEN_PROGS += access_test lbr_test sampled_text_test sampler_test
+TEST_GEN_PROGS += access_test inlined_test lbr_test sampled_text_test sampler_test
 # It needs a boot of its own, on which the others cannot run.
 TEST_GEN_PROGS_EXTENDED := lockdown_test
 TEST_GEN_MODS_DIR := module
@@ -23,7 +23,7 @@ x86_tools := $(top_srcdir)/tools/arch/x86
 insn_objs := $(OUTPUT)/insn.o $(OUTPUT)/inat.o
 
 $(OUTPUT)/controls_test $(OUTPUT)/counts_test: files.c profile.c
-$(OUTPUT)/lockdown_test $(OUTPUT)/access_test: files.c
+$(OUTPUT)/lockdown_test $(OUTPUT)/access_test $(OUTPUT)/inlined_test: files.c
 $(OUTPUT)/lbr_test: files.c samples.c
 $(OUTPUT)/sampled_text_test $(OUTPUT)/sampler_test: files.c samples.c text.c $(insn_objs)
 $(OUTPUT)/sampled_text_test $(OUTPUT)/sampler_test: private CFLAGS += -I$(top_srcdir)/tools/arch/x86/include

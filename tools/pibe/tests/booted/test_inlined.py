@@ -1,34 +1,56 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Test that an optimised kernel knows which of its functions PIBE inlined.
-
-It must refuse live patches of those functions, and warn tracers that they will miss calls.
-"""
-
-import re
+"""Test that inlined functions are traced and patched on every call, under kCFI and IBT too."""
 
 import pytest
 
-from support.guest_scripts import COPY, TRACEFS
+from support import ktap, live_patches
+from support.guest_scripts import TRACEFS
 from support.selftests import PIBE, as_text
 
+INLINED = "vfs_write"
 # This function is hot in training, but the tracing kernel names it in CONFIG_PIBE_KEEP_WHOLE.
 KEPT_WHOLE = "write_null"
-REMEDY = "CONFIG_PIBE_KEEP_WHOLE"
+WRITES = 200
 
-# attempt NAME COMMAND saves the kernel's log and the status of COMMAND.
-ATTEMPT = f"""
-attempt() {{
-    dmesg -c >/dev/null
-    eval "$2" 2>/tmp/errors && status=0 || status=$?
-    (dmesg; echo "status $status") >/out/$1
-}}
+# Attaching and detaching write too, so each count is taken with and without the writes of dd.
+MEASURE = f"""
 mount -t tracefs tracefs {TRACEFS}
 cd {TRACEFS}
+dmesg -c >/dev/null
+events() {{ sed -n 's|.*entries-written: .*/\\([0-9]*\\) .*|\\1|p' trace; }}
+patched_calls() {{ cat {live_patches.CALLS}; }}
+copy() {{ dd if=/dev/zero of=/dev/null count=$1 status=none; }}
+growth() {{ before=$($1); copy $2; echo $(($($1) - before)); }}
+measure() {{
+    echo $(($(growth $2 $((1 + {WRITES}))) - $(growth $2 1))) >/out/$1.calls
+    cat {PIBE}/attached >/out/$1.during
+}}
 """
 
 
-def listed(boot, name, script=""):
-    return boot(name, f"{script}\ncat {PIBE}/inlined").check().output.splitlines()
+def event(kind):
+    attach = f"echo {kind}:seen/call {{}} >dynamic_events; echo 1 >events/seen/enable"
+    return attach, "events", "echo 0 >events/seen/enable; echo >dynamic_events"
+
+
+def tracer(name):
+    attach = f"echo {{}} >set_ftrace_filter; echo {name} >current_tracer"
+    return attach, "events", "echo nop >current_tracer"
+
+
+# How each attaches to a function, reads its count, and detaches.
+ATTACHMENTS = {
+    "function": tracer("function"),
+    "graph": tracer("function_graph"),
+    "kprobe": event("p"),
+    "kretprobe": event("r"),
+    "fprobe": event("f"),
+    "patch": ("apply_patch function={}", "patched_calls", "revert_patch"),
+}
+
+
+def listed(boot, name):
+    return boot(name, f"cat {PIBE}/inlined").check().output.splitlines()
 
 
 def test_only_an_optimised_kernel_has_a_list(boot):
@@ -38,77 +60,62 @@ def test_only_an_optimised_kernel_has_a_list(boot):
     assert names == sorted(set(names))
 
 
-@pytest.fixture(scope="module")
-def inlined(boot):
-    """A function that dd calls, which is inlined somewhere and can still be traced."""
-    traceable = f"mount -t tracefs tracefs {TRACEFS}; cat {TRACEFS}/available_filter_functions"
-    lines = listed(boot, "tracing", traceable)
-    assert lines.count(KEPT_WHOLE) == 1
-    return next(name for name in ("vfs_write", "vfs_read", "fdget_pos") if lines.count(name) == 2)
+@pytest.mark.tracing
+def test_a_function_that_is_kept_whole_is_not_inlined(boot):
+    names = listed(boot, "tracing")
+    assert INLINED in names
+    assert KEPT_WHOLE not in names
 
 
 @pytest.fixture(scope="module")
-def attempts(boot, inlined):
-    commands = {
-        "filter": "echo {} >set_ftrace_filter",
-        "notrace": "echo {} >set_ftrace_notrace; echo >set_ftrace_notrace",
-        "graph": "echo {} >set_graph_function",
-        "kprobe": "echo p {} >kprobe_events",
-        "kretprobe": "echo r {} >kprobe_events",
-        "fprobe": "echo f {} >dynamic_events; echo 1 >events/fprobes/enable",
-        "patch": "insmod /modules/pibe_livepatch.ko function={}",
-    }
-    script = ATTEMPT
-    for name, command in commands.items():
-        # Pause between attempts, so that the log's rate limit drops no warning.
-        script += f"attempt {name}-inlined '{command.format(inlined)}'; sleep 2\n"
-        script += "[ ! -e events/fprobes ] || echo 0 >events/fprobes/enable\n"
-        script += f"attempt {name}-whole '{command.format(KEPT_WHOLE)}'\n"
-        script += "[ ! -e events/fprobes ] || echo 0 >events/fprobes/enable\n"
-    script += """
-    until [ "$(cat /sys/kernel/livepatch/*/transition)" = 0 ]; do sleep 1; done
-    for _ in $(seq 50); do echo x 2>&1 >/dev/null || true; done >/out/writes
-    echo >set_ftrace_filter
-    attempt everything 'echo function >current_tracer'
-    """
-    return as_text(boot("tracing", script).check().files)
+def seen(kernel):
+    script = MEASURE
+    for name, (attach, count, detach) in ATTACHMENTS.items():
+        for function in INLINED, KEPT_WHOLE:
+            script += f"""
+            {attach.format(function)}
+            measure {name}-{function} {count}
+            {detach}
+            cat {PIBE}/attached >/out/{name}-{function}.after
+            """
+    return as_text(live_patches.boot(kernel("tracing"), f"{script}dmesg >/out/log").files)
 
 
 @pytest.mark.tracing
-@pytest.mark.parametrize("tracer", ["filter", "graph", "kprobe", "kretprobe", "fprobe"])
-def test_a_tracer_is_told_of_missed_calls(attempts, inlined, tracer):
-    assert re.search(
-        rf"miss the inlined calls to {inlined}\..*{REMEDY}", attempts[f"{tracer}-inlined"]
-    )
-    assert attempts[f"{tracer}-inlined"].endswith("status 0\n")
-    assert "pibe:" not in attempts[f"{tracer}-whole"]
-    assert attempts[f"{tracer}-whole"].endswith("status 0\n")
+@pytest.mark.parametrize("function", [INLINED, KEPT_WHOLE])
+@pytest.mark.parametrize("name", ATTACHMENTS)
+def test_every_call_is_seen(seen, name, function):
+    # The graph tracer records each return too.
+    assert int(seen[f"{name}-{function}.calls"]) == WRITES * (2 if name == "graph" else 1)
 
 
 @pytest.mark.tracing
-def test_tracing_everything_points_to_the_list(attempts):
-    assert f"{PIBE}/inlined" in attempts["everything"]
-    assert "pibe:" not in attempts["notrace-inlined"]
+@pytest.mark.parametrize("name", ATTACHMENTS)
+def test_gates_are_open_only_while_something_is_attached(seen, name):
+    assert seen[f"{name}-{INLINED}.during"] == f"{INLINED}\n"
+    assert seen[f"{name}-{INLINED}.after"] == seen[f"{name}-{KEPT_WHOLE}.during"] == ""
 
 
 @pytest.mark.tracing
-def test_a_live_patch_of_an_inlined_function_is_refused(attempts, inlined):
-    assert re.search(rf"cannot live-patch {inlined}:.*{REMEDY}", attempts["patch-inlined"])
-    assert not attempts["patch-inlined"].endswith("status 0\n")
+def test_attaching_logs_nothing(seen):
+    assert "livepatch:" in seen["log"]
+    assert "pibe:" not in seen["log"]
 
 
-@pytest.mark.tracing
-def test_a_live_patch_of_a_whole_function_takes_every_call(attempts):
-    assert attempts["patch-whole"].endswith("status 0\n")
-    assert attempts["writes"].count("File too large") == 50
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("tracing", "fleet")]
+)
+def test_the_selftest_passes(run, name):
+    ktap.assert_passed(run(name, "./inlined_test").output)
 
 
-@pytest.mark.tracing
-def test_a_tracer_sees_every_call_of_a_whole_function(boot):
-    script = f"""{ATTEMPT}
-    echo 'p:seen {KEPT_WHOLE} size=$arg3:u64' >kprobe_events
-    echo 1 >events/kprobes/enable
-    {COPY}
-    grep -c 'size=37$' trace
-    """
-    assert boot("tracing", script, cpus=2).check().output == "200\n"
+def test_the_selftest_skips_a_kernel_without_tracers(run):
+    assert "# SKIP" in run("pibe", "./inlined_test || [ $? = 4 ]").output
+
+
+@pytest.mark.fleet
+def test_the_selftest_fails_if_calls_go_unseen(run):
+    """In a PID namespace, the test tells the tracers to follow a process other than itself."""
+    result = run("fleet", "! unshare -p -f ./inlined_test")
+    verdicts = ktap.verdicts(result.output)
+    assert {verdict for _, verdict in verdicts} == {"not ok"}
