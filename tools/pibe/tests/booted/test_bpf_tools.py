@@ -23,6 +23,7 @@ ADDRESSES = r"([\d.]+) +([\d.]+)"
 BPFTRACE_MAP = r"^(@.*\]): (\d+)$"
 ARGUMENTS = """
     kfunc:tcp_sendmsg { @sent[args->size] = count(); }
+    kprobe:ovl_permission /comm == "count_calls"/ { @permitted[arg2] = count(); }
     kretfunc:vfs_read /comm == "count_calls"/ { @read[retval] = count(); }
     kprobe:do_filp_open /comm == "count_calls"/ { @opened[str(*(uint64 *)arg1)] = count(); }
 """
@@ -47,7 +48,6 @@ TOOLS = {
     "solisten": Tool("solisten", rf"{OURS}(\d+) +(\d+) +(\w+) +\d+ +(\S+)", 2),
     "capable": Tool("capable", rf"{OURS}\d+ +(\w+) +(\d) +(\w+)", 5),
     "filetop": Tool("filetop --noclear --all --rows 100 1000", rf"{OURS}(.*)", 15),
-    "ext4slower": Tool("ext4slower --min 0", rf"{OURS}\d+ +(\w) +(\d+) +(\d+) +\S+ +(.*)", 4),
     "vfscount.bt": Tool("bpftrace /vfscount.bt", BPFTRACE_MAP, 15),
     "bpftrace": Tool(f"bpftrace -e '{ARGUMENTS}'", BPFTRACE_MAP, 10),
 }

@@ -11,7 +11,7 @@ import pytest
 from iced_x86 import Decoder, FlowControl, Mnemonic
 
 from support import attachments
-from support.attachments import COUNT, events, function_tracer, location
+from support.attachments import COUNT, COUNT_SHORT_STEPS, TALLY, events, function_tracer, location
 from support.call_counts import Comparison, Experiment
 from support.traceable import VMLINUX, by_heat, hottest, parts, places
 
@@ -22,7 +22,6 @@ FUNCTION, OTHER_FUNCTION = "vfs_read", "do_filp_open"
 SYSTEM_CALL, SECURITY_HOOK = "__x64_sys_newfstatat", "security_inode_getattr"
 MODULE = "overlay"
 
-TALLY = "observe tally"
 # The buffer must hold all the calls of one round of the workload.
 LARGE_BUFFER = "echo 8192 >buffer_size_kb"
 
@@ -87,7 +86,7 @@ def inject_by_fmod_ret(kernel):
 
 GRAPH = f"""
 echo {FUNCTION} >set_graph_function
-{function_tracer(tracer="function_graph")}
+{function_tracer(COUNT_SHORT_STEPS, "function_graph")}
 echo >set_graph_function
 """
 

@@ -3,11 +3,12 @@
  * Run the steps of a fixed workload, and print how many calls a tracer saw in
  * each, as "STEP COUNT...", with one count for each round.
  *
- * Usage: count_calls buffer|bpf|mark ROUNDS
+ * Usage: count_calls buffer|bpf|mark ROUNDS [STOP]
  *
  * "buffer" counts the events in the trace buffer, and "bpf" reads the counter
  * of with_probe. "mark" counts nothing, but calls getpgrp() before each step
- * and getsid() after it, which triggers can use to start and stop tracing.
+ * and getsid() after it, which triggers can use to start and stop tracing. The
+ * step STOP, and those after it, are left out.
  *
  * The guest must have one CPU, whose clock follows its instructions. Each step
  * starts just after a timer tick and ends before the next, so the counts hold
@@ -106,9 +107,11 @@ static long measure(const struct test *step)
 
 int main(int argc, char **argv)
 {
-	EXPECT(argc == 3);
+	EXPECT(argc == 3 || argc == 4);
 	choose_counter(argv[1]);
 	for (auto step = steps; step->name; step++) {
+		if (argv[3] && !strcmp(step->name, argv[3]))
+			break;
 		if (step->setup)
 			step->setup();
 		step->operation();

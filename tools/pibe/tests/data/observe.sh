@@ -8,6 +8,8 @@
 #   observe tally              the calls of each function in the whole workload
 #   observe failures           how many of three calls of stat() fail with EXDEV
 #
+# A further argument names the step before which the workload stops.
+#
 # Each does so $REPEATS times, and then lists the functions whose gates are
 # open, as "during NAME". "observe gates WHEN" does only that, as "WHEN NAME".
 
@@ -20,7 +22,9 @@ gates() {
 }
 
 count() {
-	count_calls "$1" 3
+	counter=$1
+	shift
+	count_calls "$counter" 3 "$@"
 }
 
 # The argument is "" to add the triggers, or "!" to remove them.
@@ -36,7 +40,7 @@ tally() {
 	triggers ''
 	for _ in 1 2 3; do
 		echo >trace
-		count_calls mark 1 >/dev/null
+		count_calls mark 1 "$@" >/dev/null
 		grep -qx 'overrun: 0' per_cpu/cpu0/stats
 		awk '!/^#/ { calls[$1]++ } END { for (name in calls) print name, calls[name] }' trace
 	done

@@ -4,6 +4,9 @@
 from support.traceable import VMLINUX, places
 
 COUNT = "observe count buffer"
+# These are for tracers that hook every function. Under those, the last step outlasts a tick.
+COUNT_SHORT_STEPS = f"{COUNT} process"
+TALLY = "observe tally process"
 
 
 def number_entries(names):
