@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Find the near calls, jumps and returns in a text."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
 from enum import Enum
 from itertools import pairwise
@@ -11,7 +12,7 @@ from iced_x86 import FlowControl, Instruction, Mnemonic
 from pibe.verify.text import MAX_INSTRUCTION_BYTES, Ranges, Text, decoder
 
 _PADDING = b"\xcc\x00"
-_FALLS_THROUGH = (
+FALLS_THROUGH = (
     *(FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH),
     *(FlowControl.CALL, FlowControl.INDIRECT_CALL),
 )
@@ -53,8 +54,10 @@ def find_branches(
             if (not target or target in watched) and (branch := as_branch(instruction)):
                 yield branch
 
+    ordered = sorted(starts)
     for base, code in text.regions.items():
-        yield from select(_sweep(code, base, starts, decoded[base]))
+        inside = ordered[bisect_left(ordered, base) : bisect_left(ordered, base + len(code))]
+        yield from select(_sweep(code, base, inside, decoded[base]))
 
     # A jump into the middle of an instruction runs others, which the sweep has not seen.
     while targets:
@@ -63,7 +66,7 @@ def find_branches(
             decoded[home][address - home] = True
             hidden = text.instruction_at(address)
             yield from select([hidden])
-            if hidden.flow_control in _FALLS_THROUGH:
+            if hidden.flow_control in FALLS_THROUGH:
                 targets.add(hidden.next_ip)
 
 
@@ -71,7 +74,7 @@ def _sweep(
     code: bytes, base: int, starts: Iterable[int], decoded: bytearray
 ) -> Iterator[Instruction]:
     """Mark the first byte of each instruction, and yield those that may not just fall through."""
-    offsets = {start - base for start in starts if 0 <= start - base < len(code)}
+    offsets = {start - base for start in starts}
     uneventful = FlowControl.NEXT
     for start, stop in pairwise(sorted({0, *offsets, len(code)})):
         # Megabytes of padding align the sections of a kernel.

@@ -2,6 +2,7 @@
 """Check the text of the running kernel. Boot has rewritten every branch that the build checked."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from pibe.image import thunk_list
 from pibe.image.exemptions import exempt_code
@@ -10,6 +11,7 @@ from pibe.support.errors import PibeError
 from pibe.verify.branches import Branch, Kind, bare_kind_at, find_branches
 from pibe.verify.findings import LVI, RETPOLINE, RETURN_RETPOLINE, Fault, Findings
 from pibe.verify.kcore import LiveText
+from pibe.verify.probes import parse_probes
 from pibe.verify.switches import Switches
 from pibe.verify.text import Ranges
 from pibe.verify.thunks import Judge, Layout, Machine
@@ -24,18 +26,25 @@ _DEFENCES_OF = {
 }
 
 
-def check_text(status: Mapping[str, str], wanted: frozenset[str], findings: Findings) -> None:
-    found = check_copy(LiveText(), status, wanted)
-    if "jumpswitch" in status and (found.faults or found.doubts):
+def check_text(
+    debugfs: Path, status: Mapping[str, str], wanted: frozenset[str], findings: Findings
+) -> None:
+    found = check_copy(_copy_text(debugfs), status, wanted)
+    if found.faults or found.doubts:
         # A site that was being patched as it was copied reads as anything.
-        again = check_copy(LiveText(), status, wanted)
+        again = check_copy(_copy_text(debugfs), status, wanted)
         lasting = {*(fault.place for fault in again.faults), *again.doubts}
         found.faults = [fault for fault in found.faults if fault.place in lasting]
         found.doubts = [doubt for doubt in found.doubts if doubt in lasting]
     findings.faults += found.faults
     findings.doubts += found.doubts
     findings.checked += found.checked
-    findings.not_checked.append("the code of BPF and of tracers")
+    findings.not_checked.append("BPF programs that kallsyms does not list, such as seccomp filters")
+
+
+def _copy_text(debugfs: Path) -> LiveText:
+    probes = debugfs / "kprobes/list"
+    return LiveText(parse_probes(probes.read_text(errors="replace")) if probes.exists() else ())
 
 
 def check_copy(text: LiveText, status: Mapping[str, str], wanted: frozenset[str]) -> Findings:
@@ -90,6 +99,7 @@ class _Checker:
             f"the live text of vmlinux and of {text.module_count:,} modules, and the thunks "
             f"and {len(self._switches.stubs):,} switches behind its {self._sites:,} sites"
         )
+        found.checked.append(f"{len(text.generated):,} BPF programs and tracers' trampolines")
         return found
 
     def _flaw_of(self, branch: Branch) -> str:

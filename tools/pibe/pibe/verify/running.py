@@ -52,7 +52,7 @@ def check_running(
 
     from pibe.verify.live import check_text
 
-    check_text(status, wanted, findings)
+    check_text(debugfs, status, wanted, findings)
 
 
 def _lacks_thunk() -> bool:

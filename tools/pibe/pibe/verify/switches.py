@@ -57,7 +57,7 @@ class Switches:
             self._check_miss(stub, miss)
         is_return = stub.register is None
         for target in stub.targets:
-            # The copy lacks the code of BPF programs.
+            # The copy lacks the BPF programs that kallsyms does not list.
             if self._text.base_of(target) is None:
                 continue
             if target in self._layout.thunks or target in self._layout.stubs:

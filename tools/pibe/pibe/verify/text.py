@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """Machine code at its addresses, whether it comes from a file or from a running kernel."""
 
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections.abc import Iterable
 
 from iced_x86 import Decoder, DecoderOptions, Instruction
 
 MAX_INSTRUCTION_BYTES = 15
 DISPLACEMENT_BYTES = 4
+PAGE_BYTES = 4096
 INT3 = b"\xcc"
 
 
@@ -47,6 +48,11 @@ class Text:
         self.regions = regions
         """Each stretch of code, by its address."""
         self._bases = sorted(regions)
+
+    def add(self, base: int, code: bytes) -> None:
+        """Add a region that overlaps no other."""
+        self.regions[base] = code
+        insort(self._bases, base)
 
     def base_of(self, address: int) -> int | None:
         """Return the start of the region that holds `address`, if any does."""
