@@ -11,13 +11,15 @@ import pytest
 import pibe
 import pibe_kbuild
 from pibe import cli
+from pibe.image.binary import Binary
 from pibe.image.switch_plan import POISON
 from pibe.lab import guest_programs
 from pibe.verify import running
 from pibe.verify.branches import find_branches
 from pibe.verify.findings import DEFENCES
 from pibe.verify.live import check_copy
-from pibe.verify.text import Ranges
+from pibe.verify.text import Ranges, decoder
+from support import agents
 from support.mutants import CALL, INT3, JUMP, LFENCE, NOP, RET, LiveCopy, relative
 from support.selftests import MACHINES
 from support.verdicts import STATUSES
@@ -50,7 +52,8 @@ def boot_python(boot):
     python = guest_programs.python(pibe, pibe_kbuild, iced_x86, elftools)
 
     def run(name, script, **options):
-        return boot(name, script, files=python, memory=1024, timeout=1800, **options).check().files
+        files = python | agents.programs()
+        return boot(name, script, files=files, memory=1024, timeout=1800, **options).check().files
 
     return run
 
@@ -103,6 +106,42 @@ def test_a_kernel_is_protected_while_it_checks_for_endbr(verify_in, machine):
 @pytest.mark.tracing
 def test_a_kernel_with_tracers_and_cfi_is_protected(verify_in):
     assert_protected(verify_in("tracing", "verify live")["live"])
+
+
+def hiding_a_return(vmlinux, names):
+    """Yield a place in each function where the rest of a probed instruction would read as RET."""
+    for name in names:
+        extent = vmlinux.extent_of(name)
+        for each in decoder(vmlinux.read(extent.start, len(extent)), extent.start):
+            if vmlinux.read(each.ip, each.len) == b"\x89" + RET:
+                yield f"{name}+{each.ip - extent.start}"
+                break
+
+
+@pytest.mark.fleet
+def test_a_fleet_is_protected_with_its_gates_closed_and_with_agents_attached(kernel, verify_in):
+    names = ("vfs_read", "vfs_write", "do_sys_openat2", "do_dentry_open", "do_pipe2", "ksys_dup3")
+    places = list(hiding_a_return(Binary(kernel("fleet").vmlinux), names))
+    assert places
+    script = f"""
+    verify closed
+    {agents.ATTACH}
+    cd /sys/kernel/debug
+    for place in {" ".join(places)}; do
+        echo p:inside/${{place%+*}} $place >>tracing/kprobe_events
+    done
+    echo 1 >tracing/events/inside/enable
+    until grep -q OPTIMIZED kprobes/list; do sleep 1; done
+    with_bpf sleep 3600 &
+    until grep -q 'bpf_prog_.*\\[bpf]' /proc/kallsyms; do sleep 1; done
+    verify optimised
+    echo 0 >/proc/sys/debug/kprobes-optimization
+    verify breakpoints
+    """
+    results = verify_in("fleet", script)
+    for label in ("closed", "optimised", "breakpoints"):
+        assert_protected(results[label])
+        assert (int(results[label]["checked"][2].split()[0]) >= 3) == (label != "closed")
 
 
 @pytest.mark.defences

@@ -11,6 +11,7 @@ from xopen import xopen
 
 from pibe import cli
 from pibe.image import compression, patches
+from pibe.image.binary import Binary
 from pibe.support.programs import require
 from pibe.verify.branches import Kind, find_branches
 from pibe.verify.text import Ranges, Text
@@ -219,6 +220,20 @@ def test_the_demo_is_protected_and_a_stock_kernel_is_not(verify, kernel):
     )
     verdict, reasons = verify(kernel("baseline").modules / "kunit.ko")
     assert (verdict, "bare return" in reasons) == ("not protected", True)
+
+
+@pytest.mark.fleet
+def test_a_kernel_with_gates_is_protected(verify, kernel):
+    assert verify(kernel("fleet").vmlinux, kernel("fleet").modules) == ("protected", "")
+
+
+def test_a_static_function_does_not_hide_the_global_of_its_name(module, tmp_path):
+    static, exported = module(name="a.o"), module(".globl victim; nop", name="b.o")
+    linker = require("ld.lld", "lld-22")
+    subprocess.run([linker, "-r", static, exported, "-o", tmp_path / "both.ko"], check=True)
+    both = Binary(tmp_path / "both.ko")
+    first, second = both.symbols["victim"]
+    assert (first.is_global, both.address_of("victim")) == (False, second.address)
 
 
 def test_what_is_planted_in_a_vmlinux_is_found(verify, kernel, tmp_path):
