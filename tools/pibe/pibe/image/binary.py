@@ -14,7 +14,12 @@ import numpy as np
 from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
-from elftools.elf.enums import ENUM_SH_TYPE_BASE, ENUM_ST_INFO_BIND, ENUM_ST_INFO_TYPE
+from elftools.elf.enums import (
+    ENUM_SH_TYPE_BASE,
+    ENUM_ST_INFO_BIND,
+    ENUM_ST_INFO_TYPE,
+    ENUM_ST_VISIBILITY,
+)
 from elftools.elf.sections import NoteSection, Section
 
 from pibe.support.errors import PibeError
@@ -27,6 +32,7 @@ _SYMBOL = np.dtype(
     }
 )
 _RELOCATION = np.dtype([("offset", "<u8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
+_LOCAL, _HIDDEN = ENUM_ST_INFO_BIND["STB_LOCAL"], ENUM_ST_VISIBILITY["STV_HIDDEN"]
 _SECTION_TYPE_OFFSET, _SECTION_ADDRESS_OFFSET = 4, 16  # of sh_type and sh_addr in Elf64_Shdr
 
 # A module's data is placed from here, which is far from its code and from any kernel address.
@@ -189,12 +195,13 @@ class Binary:
             raise self._refuse("it has no symbols")
         strings = str(self._data(self._sections[index]["sh_link"]), "latin-1")
         table = []
-        for name, info, _, section, value, size in np.frombuffer(
+        for name, info, visibility, section, value, size in np.frombuffer(
             self._data(index), _SYMBOL
         ).tolist():
             if self.is_module and section < len(self._addresses):
                 value += self._addresses[section]
-            is_global = info >> 4 != ENUM_ST_INFO_BIND["STB_LOCAL"]
+            # An LTO kernel's global symbols are hidden, and the last link makes such symbols local.
+            is_global = info >> 4 != _LOCAL or visibility == _HIDDEN
             symbol = Symbol(strings[name : strings.index("\0", name)], value, size, is_global)
             table.append((symbol, info & 0xF, section))
         return table

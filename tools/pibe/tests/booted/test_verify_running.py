@@ -3,6 +3,7 @@
 
 import json
 import pickle
+from itertools import islice
 
 import elftools
 import iced_x86
@@ -108,20 +109,18 @@ def test_a_kernel_with_tracers_and_cfi_is_protected(verify_in):
     assert_protected(verify_in("tracing", "verify live")["live"])
 
 
-def hiding_a_return(vmlinux, names):
-    """Yield a place in each function where the rest of a probed instruction would read as RET."""
-    for name in names:
-        extent = vmlinux.extent_of(name)
-        for each in decoder(vmlinux.read(extent.start, len(extent)), extent.start):
-            if vmlinux.read(each.ip, each.len) == b"\x89" + RET:
-                yield f"{name}+{each.ip - extent.start}"
-                break
+def hiding_a_return(vmlinux):
+    """Yield places in the VFS where the rest of a probed instruction would read as a return."""
+    for name, start, size, is_global in vmlinux.functions:
+        if is_global and name.startswith("vfs_"):
+            instructions = decoder(vmlinux.read(start, size), start)
+            moves = (i.ip for i in instructions if vmlinux.read(i.ip, i.len) == b"\x89" + RET)
+            yield from (f"{name}+{address - start}" for address in islice(moves, 1))
 
 
 @pytest.mark.fleet
 def test_a_fleet_is_protected_with_its_gates_closed_and_with_agents_attached(kernel, verify_in):
-    names = ("vfs_read", "vfs_write", "do_sys_openat2", "do_dentry_open", "do_pipe2", "ksys_dup3")
-    places = list(hiding_a_return(Binary(kernel("fleet").vmlinux), names))
+    places = list(hiding_a_return(Binary(kernel("fleet").vmlinux)))
     assert places
     script = f"""
     verify closed

@@ -95,6 +95,13 @@ def test_static_functions_of_one_name_keep_their_files(tiny):
     }
 
 
+@pytest.mark.parametrize("visibility", ["default", "hidden"], ids=["without LTO", "as with LTO"])
+def test_a_module_is_linked_to_global_functions_only(tmp_path, visibility):
+    image = tiny_kernel.build(tmp_path, flags=[f"-fvisibility={visibility}"])
+    space = AddressSpace(Binary(image.path))
+    assert (space.address_of("leaf"), space.address_of("twin")) == (image.start("leaf"), None)
+
+
 def test_an_indirect_call_is_the_same_edge_by_every_route(tiny):
     site, leaf = tiny.find("indirect"), tiny.start("leaf")
     stub, its_thunk = tiny.start("__pibe_switches_start"), 0xFFFF_FFFF_C000_0020
