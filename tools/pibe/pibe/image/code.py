@@ -112,8 +112,10 @@ class Code:
     def gates(self, function: Function) -> Iterator[Gate]:
         gates, bias = self._gates(function.binary), function.bias
         first, end = (bisect_left(gates, (at - bias,)) for at in (function.start, function.end))
-        for site, target in gates[first:end]:
-            if call := self._next_call(function, target + bias):
+        for site, (target, openers) in gates[first:end]:
+            call = self._next_call(function, target + bias)
+            # The backend may have expanded the call, as it can one to memcmp().
+            if call and call.target is not None and call.target - bias in openers:
                 yield Gate(site + bias, target + bias, call)
 
     def _next_call(self, function: Function, start: int) -> Instruction | None:

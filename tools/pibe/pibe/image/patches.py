@@ -29,10 +29,8 @@ _ALTERNATIVES = (
 _PARAVIRT = np.dtype([("address", "<u8"), ("operation", "u1"), ("size", "u1"), ("padding", "V6")])
 # struct jump_entry.
 _JUMP_LABEL = np.dtype([("site", "<i4"), ("target", "<i4"), ("key", "<i8")])
-_KEY_FIELD = 8
-
-# The jump labels of this static key are the gates before PIBE's inlined copies.
-GATE_KEY = "pibe_gate_key"
+# A row of the tables in kernel/pibe/tracing/tables.h.
+_PIBE_ROW = np.dtype([("from", "<i4"), ("to", "<i4")])
 
 
 class Alternative(NamedTuple):
@@ -70,33 +68,25 @@ def _are_alternatives(binary: Binary, rows: _Rows) -> bool:
 
 def jump_labels(binary: Binary) -> dict[int, int]:
     """Return the target of each instruction that a static key flips between NOP and jump."""
-    return {site: target for site, target, _ in _jump_table(binary).values()}
-
-
-def gates(binary: Binary) -> dict[int, int]:
-    """Return where each gate jumps to while it is open."""
-    if not binary.mentions(GATE_KEY):
-        return {}
-    key = binary.address_of(GATE_KEY)
-
-    def is_gate_key(field: int, distance: int) -> bool:
-        relocation = binary.relocations.get(field)
-        return relocation.symbol == GATE_KEY if relocation else field + distance == key
-
-    return {
-        site: target
-        for row, (site, target, distance) in _jump_table(binary).items()
-        if is_gate_key(row + _KEY_FIELD, distance)
-    }
-
-
-def _jump_table(binary: Binary) -> dict[int, tuple[int, ...]]:
-    """Return the rows by their addresses."""
     table = binary.section("__jump_table") or binary.between(
         "__start___jump_table", "__stop___jump_table"
     )
-    rows = _rows(binary, "jump labels", table, [_JUMP_LABEL])
-    return dict(zip(table[:: _JUMP_LABEL.itemsize], rows, strict=True))
+    return {site: target for site, target, _ in _rows(binary, "jump labels", table, [_JUMP_LABEL])}
+
+
+def gates(binary: Binary) -> dict[int, tuple[int, set[int]]]:
+    """Return each gate's target, and the functions that open it."""
+    openers = defaultdict(set)
+    for gate, function in _pibe_table(binary, "openers"):
+        openers[gate].add(function)
+    return {gate: (target, openers[gate]) for gate, target in _pibe_table(binary, "gates")}
+
+
+def _pibe_table(binary: Binary, name: str) -> _Rows:
+    table = binary.section(f".pibe_table.{name}") or binary.between(
+        f"__start_pibe_{name}", f"__stop_pibe_{name}"
+    )
+    return _rows(binary, name, table, [_PIBE_ROW])
 
 
 def sites(binary: Binary, section: str) -> set[int]:

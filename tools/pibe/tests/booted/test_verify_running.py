@@ -12,6 +12,7 @@ import pytest
 import pibe
 import pibe_kbuild
 from pibe import cli
+from pibe.collector import build
 from pibe.image.binary import Binary
 from pibe.image.switch_plan import POISON
 from pibe.lab import guest_programs
@@ -52,8 +53,8 @@ def boot_python(boot):
     """boot_python(NAME, SCRIPT, ...) gives the files that the script left."""
     python = guest_programs.python(pibe, pibe_kbuild, iced_x86, elftools)
 
-    def run(name, script, **options):
-        files = python | agents.programs()
+    def run(name, script, files=None, **options):
+        files = python | (files or {})
         return boot(name, script, files=files, memory=1024, timeout=1800, **options).check().files
 
     return run
@@ -122,6 +123,7 @@ def hiding_a_return(vmlinux):
 def test_a_fleet_is_protected_with_its_gates_closed_and_with_agents_attached(kernel, verify_in):
     places = list(hiding_a_return(Binary(kernel("fleet").vmlinux)))
     assert places
+    collector = {f"bin/{build.NAME}": build.compile_collector()}
     script = f"""
     verify closed
     {agents.ATTACH}
@@ -130,14 +132,15 @@ def test_a_fleet_is_protected_with_its_gates_closed_and_with_agents_attached(ker
         echo p:inside/${{place%+*}} $place >>tracing/kprobe_events
     done
     echo 1 >tracing/events/inside/enable
-    until grep -q OPTIMIZED kprobes/list; do sleep 1; done
-    with_bpf sleep 3600 &
-    until grep -q 'bpf_prog_.*\\[bpf]' /proc/kallsyms; do sleep 1; done
+    {build.NAME} --source timer --period 1000000000 -o /tmp/samples -- sleep 3600 &
+    sleep 10
+    grep OPTIMIZED kprobes/list
+    grep bpf_prog_.*bpf] /proc/kallsyms
     verify optimised
     echo 0 >/proc/sys/debug/kprobes-optimization
     verify breakpoints
     """
-    results = verify_in("fleet", script)
+    results = verify_in("fleet", script, files=collector, reproducible=True)
     for label in ("closed", "optimised", "breakpoints"):
         assert_protected(results[label])
         assert (int(results[label]["checked"][2].split()[0]) >= 3) == (label != "closed")

@@ -7,7 +7,7 @@ from functools import cache
 
 import pytest
 
-from pibe.image import patches, switch_plan, thunk_list
+from pibe.image import switch_plan, thunk_list
 from pibe.image.binary import INLINED_LIST
 from pibe.image.frames import Mark
 from pibe.image.thunk_list import EntryKind, Sites
@@ -71,7 +71,6 @@ def test_what_the_plugin_leaves_in_a_binary():
         "ToSlowPath": Mark.TO_SLOW_PATH,
     }
     assert defined_once(r'InlinedListSymbol\[\] = "(\w+)"') == INLINED_LIST
-    assert defined_once(r'GateKeySymbol\[\] = "(\w+)"') == patches.GATE_KEY
 
 
 def test_the_kinds_of_call():

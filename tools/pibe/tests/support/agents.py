@@ -1,9 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Attach tracers of each kind to hot functions of `fleet`, and leave them attached."""
 
-from pibe.lab.workloads import workload
-from support.paths import DATA
-
 KPROBED = ("vfs_read", "fd_install")
 # A driver's read() is called through a pointer, and so returns to an indirect call.
 KRETPROBED = ("do_filp_open", "read_zero")
@@ -21,8 +18,3 @@ ATTACH = f"""
     grep -qw vfs_read ../pibe/attached
     cd /
 """
-
-
-def programs():
-    """`with_bpf COMMAND` runs a command while a BPF program is attached to every system call."""
-    return {"bin/with_bpf": workload.compile_c("-static", DATA / "with_bpf.c")}
