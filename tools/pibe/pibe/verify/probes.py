@@ -5,7 +5,10 @@ A kprobe overwrites the start of an instruction. The bytes that are left never r
 decode as anything.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from iced_x86 import Instruction, Mnemonic
 
 from pibe.verify.generated import Reader, read_code
 from pibe.verify.text import INT3, MAX_INSTRUCTION_BYTES, PAGE_BYTES, Text, decoder
@@ -14,37 +17,54 @@ SLOT_PAGE = "kprobe_insn_page"
 """kallsyms gives this name to each page that holds copies of probed instructions."""
 
 
+class _Slot(NamedTuple):
+    """The copy of a probed instruction."""
+
+    code: bytes
+    instruction: Instruction
+    resumes_at: int
+    """Where the jump after it leads, or 0 if an INT3 follows it."""
+
+
 def parse_probes(listing: str) -> set[int]:
     """Return the addresses in debugfs's kprobes/list."""
     return {int(line.split()[0], 16) for line in listing.splitlines()}
 
 
 def remove_probes(text: Text, probes: Iterable[int], pages: Iterable[int], read: Reader) -> None:
-    slots = {
-        page + offset: content[offset : offset + MAX_INSTRUCTION_BYTES]
-        for page, content in ((page, read(page, PAGE_BYTES)) for page in pages)
-        for offset in range(0, PAGE_BYTES, MAX_INSTRUCTION_BYTES)
-    }
-    used = {address: slot for address, slot in slots.items() if any(slot)}
+    slots = [slot for page in pages for slot in _slots(page, read(page, PAGE_BYTES))]
     for probe in probes:
         first = text.instruction_at(probe)
         if text.read(probe, len(INT3)) == INT3:
-            _restore(text, probe, used)
+            _restore(text, probe, slots)
         elif first.is_jmp_near and text.base_of(first.near_branch_target) is None:
             _add_detour(text, first.next_ip, first.near_branch_target, read)
 
 
-def _restore(text: Text, probe: int, slots: dict[int, bytes]) -> None:
-    """Put back the first byte, from the longest copy that agrees with the other bytes."""
+def _slots(page: int, content: bytes) -> Iterator[_Slot]:
+    """Yield what looks like a copy. Unused slots hold whatever was in the page before."""
+    for offset in range(0, PAGE_BYTES, MAX_INSTRUCTION_BYTES):
+        code = content[offset : offset + MAX_INSTRUCTION_BYTES]
+        instructions = decoder(code, page + offset)
+        copy, after = instructions.decode(), instructions.decode()
+        if not copy.is_invalid and (after.is_jmp_near or after.mnemonic == Mnemonic.INT3):
+            yield _Slot(code[: copy.len], copy, after.near_branch_target)
+
+
+def _restore(text: Text, probe: int, slots: list[_Slot]) -> None:
+    """Put back the first byte, from the copy that agrees best with the other bytes."""
     rest = text.read(probe + len(INT3), MAX_INSTRUCTION_BYTES)
-    fitting = []
-    for address, slot in slots.items():
-        copy, code = decoder(slot, address).decode(), slot[:1] + rest
+
+    def fits(slot: _Slot) -> bool:
+        code = slot.code[:1] + rest
         # A copy that addresses memory relative to %rip has another displacement.
-        if code.startswith(slot[: copy.len]) or decoder(code, probe).decode() == copy:
-            fitting.append((copy.len, slot[:1]))
-    if fitting:
-        text.write(probe, max(fitting)[1])
+        return slot.resumes_at in (0, probe + len(slot.code)) and (
+            code.startswith(slot.code) or decoder(code, probe).decode() == slot.instruction
+        )
+
+    if fitting := list(filter(fits, slots)):
+        best = max(fitting, key=lambda slot: (bool(slot.resumes_at), len(slot.code)))
+        text.write(probe, best.code[:1])
 
 
 def _add_detour(text: Text, after_jump: int, detour: int, read: Reader) -> None:

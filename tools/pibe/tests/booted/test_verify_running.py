@@ -136,12 +136,11 @@ def test_a_fleet_is_protected_with_its_gates_closed_and_with_agents_attached(ker
     sleep 10
     grep OPTIMIZED kprobes/list
     grep bpf_prog_.*bpf] /proc/kallsyms
-    verify optimised
-    echo 0 >/proc/sys/debug/kprobes-optimization
-    verify breakpoints
+    grep -v -e OPTIMIZED -e FTRACE kprobes/list
+    verify attached
     """
     results = verify_in("fleet", script, files=collector, reproducible=True)
-    for label in ("closed", "optimised", "breakpoints"):
+    for label in ("closed", "attached"):
         assert_protected(results[label])
         assert (int(results[label]["checked"][2].split()[0]) >= 3) == (label != "closed")
 

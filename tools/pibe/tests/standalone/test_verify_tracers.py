@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Test how "pibe verify" reads the code that tracers generate, and the code under their probes."""
 
+import random
+
 import pytest
 
 from pibe.verify.branches import Kind, find_branches
@@ -59,6 +61,16 @@ def test_what_is_left_under_a_breakpoint_is_no_branch():
     assert bare(text) == [Kind.RETURN] * 4
     remove_probes(text, [TEXT], [PAGE], slots(b"\x55", MOVE, b"\xb9" + bytes(4)))
     assert text.regions[TEXT] == MOVE + NOP
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("end", [INT3, JUMP + relative(PAGE + 7, TEXT + 2)], ids=["trap", "jump"])
+def test_unused_slots_may_hold_anything(seed, end):
+    original = b"\x89" + RET + NOP * 20
+    text = Text({TEXT: INT3 + original[1:]})
+    page = original[:2] + end + random.Random(seed).randbytes(PAGE_BYTES)
+    remove_probes(text, [TEXT], [PAGE], reader(page))
+    assert text.regions[TEXT] == original
 
 
 def test_a_copy_may_have_another_displacement():
