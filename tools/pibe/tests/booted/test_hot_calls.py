@@ -49,7 +49,7 @@ def test_each_hot_function_shows_the_same_calls(calls, hot, tracer):
 def test_a_common_hook_shows_the_same_calls(calls, name):
     keys = [(name, tracer) for tracer in TRACERS]
     assert calls.faults(keys) == {}
-    assert all(calls.seen[key].total for key in keys)
+    assert all(calls.is_exact(key) and calls.seen[key].total for key in keys)
 
 
 @pytest.mark.parametrize("tracer", TRACERS)
@@ -62,7 +62,7 @@ def test_the_workload_calls_nearly_every_hot_function(calls, hot, tracer):
 
 
 def test_nearly_every_count_is_exact(calls, hot):
-    """The others are only known to lie in the baseline's range."""
+    """The others differ within the bound that call_counts.py explains."""
     inexact = {name for name in hot for tracer in TRACERS if not calls.is_exact((name, tracer))}
     print("inexact:", *sorted(inexact))
     assert len(inexact) <= HOTTEST // 20

@@ -132,6 +132,9 @@ def calls(compare, untraced):
 def check(calls, key, *opened):
     assert calls.faults([key]) == {}
     assert calls.seen[key].total
+    # A single function must be exact. A tally has hundreds, and a few of those may differ.
+    print("inexact:", *calls.inexact(key))
+    assert len(calls.inexact(key)) <= len(calls.seen[key].counts) // 20
     assert set(opened) <= set(calls.seen[key].during)
 
 

@@ -34,6 +34,7 @@ triggers() {
 }
 
 tally() {
+	echo tally
 	echo 0 >options/context-info
 	echo 0 >options/print-parent
 	echo 0 >tracing_on
@@ -55,6 +56,11 @@ failures() {
 if [ "$1" = gates ]; then
 	"$@"
 else
-	for _ in $(seq "$REPEATS"); do "$@"; done
+	"$@"
+	for _ in $(seq 2 "$REPEATS"); do
+		# A file that stays behind shifts the state of the allocators.
+		mktemp >/dev/null
+		"$@"
+	done
 	gates during
 fi

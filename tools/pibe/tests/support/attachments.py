@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Scripts for call_counts.compare(), each of which attaches one tracer, counts and detaches."""
+"""Scripts for a call_counts.Experiment. Each attaches one tracer, counts and detaches."""
 
 from support.traceable import VMLINUX, places
 

@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """Count the calls that tracers see in a fixed workload, and compare two kernels' counts.
 
-In the guest of still_guest.py nearly every count is the same in every round, and the other kernel
-must give exactly that. A few depend on what came before, such as the refills of a memory cgroup's
-stock. No tolerance is assumed for those: they must lie in the range that is measured on the
-baseline.
+In the guest of still_guest.py nearly every count is the same in every run, and the other kernel
+must then not show a single call less. Two kinds of difference are tolerated, up to _BOUND, and the
+tests limit how many functions show one:
+
+- The count varies on the baseline too, when that is run again. The refills of a memory cgroup's
+  stock do, since they depend on what was allocated before.
+- The other kernel shows more calls. The thunks' options make some functions larger, and the
+  compiler then no longer inlines them within their own file.
 """
 
 import shlex
@@ -15,8 +19,10 @@ from statistics import median_low
 
 from support import still_guest
 
-# A tracer whose counts differ is run again on both kernels, this many times, to find their range.
-_REPEATS = 10
+# The share of a function's calls by which the two kernels may then differ.
+_BOUND = 0.15
+# A tracer that misses calls is run this many times more on the baseline, to see whether it varies.
+_REPEATS = 8
 # If more differ than this, chance is not the cause, and repeating them would take too long.
 _MOST_REPEATED = 80
 
@@ -33,6 +39,8 @@ class Seen:
     """The functions whose gates were still open when it had detached."""
     refused: bool = False
     """Whether the kernel would not let it attach."""
+    is_tally: bool = False
+    """Whether the counts are by function."""
 
     @classmethod
     def parse(cls, text):
@@ -41,9 +49,9 @@ class Seen:
         for what, *values in map(str.split, text.splitlines()):
             rows[what] += values
         during, after = rows.pop("during", []), rows.pop("after", [])
-        refused = rows.pop("refused", None) is not None
+        refused, is_tally = (rows.pop(word, None) is not None for word in ("refused", "tally"))
         counts = {what: list(map(int, row)) for what, row in rows.items()}
-        return cls(counts, during, after, refused)
+        return cls(counts, during, after, refused, is_tally)
 
     def rounds(self, what):
         """Return the counts of `what`. A tally leaves out the rounds in which that was 0."""
@@ -56,17 +64,6 @@ class Seen:
     @property
     def total(self):
         return sum(map(self.usual, self.counts))
-
-
-def differences(expected, seen, ignored=()):
-    """Describe each count that is usually outside the range that it has in `expected`."""
-    if seen.refused != expected.refused:
-        return ["only one kernel refuses it"]
-    return [
-        f"{what}: {seen.rounds(what)} instead of {rounds}"
-        for what in sorted((expected.counts.keys() | seen.counts.keys()).difference(ignored))
-        if not min(rounds := expected.rounds(what)) <= seen.usual(what) <= max(rounds)
-    ]
 
 
 @dataclass(frozen=True)
@@ -108,23 +105,46 @@ class Comparison:
         self._ignored = experiment.ignored
         self.expected = experiment.run(baseline, experiment.tracers)
         self.seen = experiment.run(other, experiment.tracers)
-        self.repeated = [key for key in experiment.tracers if self.differences(key)]
-        if 0 < len(self.repeated) <= _MOST_REPEATED:
-            self.expected |= experiment.run(baseline, self.repeated, _REPEATS)
-            self.seen |= experiment.run(other, self.repeated, _REPEATS)
+        self._repeats = {}
+        short = [key for key in experiment.tracers if self._missed(key)]
+        if 0 < len(short) <= _MOST_REPEATED:
+            self._repeats = experiment.run(baseline, short, _REPEATS)
 
-    def differences(self, key):
-        return differences(self.expected[key], self.seen[key], self._ignored)
+    def inexact(self, key):
+        """Return the steps or functions whose usual counts differ at all."""
+        expected, seen = self.expected[key], self.seen[key]
+        rows = (expected.counts.keys() | seen.counts.keys()) - self._ignored
+        return sorted(row for row in rows if expected.usual(row) != seen.usual(row))
 
     def is_exact(self, key):
-        """Tell whether the two kernels' usual counts are equal, and not only in the same range."""
+        return not self.inexact(key)
+
+    def _missed(self, key):
+        """Describe each count that is too low, of a function that is steady on the baseline."""
         expected, seen = self.expected[key], self.seen[key]
-        return all(expected.usual(what) == seen.usual(what) for what in expected.counts)
+        runs = [expected, self._repeats.get(key, expected)]
+
+        def varies(row):
+            rows = [row] if expected.is_tally else expected.counts
+            return key in self._repeats and any(
+                len({count for run in runs for count in run.rounds(each)}) > 1 for each in rows
+            )
+
+        return [
+            f"{row}: {seen.rounds(row)} instead of {expected.rounds(row)}"
+            for row in self.inexact(key)
+            if seen.usual(row) < expected.usual(row) and not varies(row)
+        ]
+
+    def _faults(self, key):
+        expected, seen = self.expected[key], self.seen[key]
+        if seen.refused != expected.refused:
+            return ["only one kernel refuses it"]
+        found = self._missed(key) + [f"{name} stays open" for name in seen.after]
+        if abs(seen.total - expected.total) > _BOUND * expected.total:
+            found.append(f"{seen.total} calls instead of {expected.total}")
+        return found
 
     def faults(self, keys):
         """Return what is wrong with each of those tracers on the other kernel, if anything."""
-        found = {
-            key: self.differences(key) + [f"{name} stays open" for name in self.seen[key].after]
-            for key in keys
-        }
-        return {key: faults for key, faults in found.items() if faults}
+        return {key: faults for key in keys if (faults := self._faults(key))}
