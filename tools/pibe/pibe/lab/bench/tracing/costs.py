@@ -19,7 +19,7 @@ class Extra:
 
     instructions: float
     gates: float
-    """The part of them that is the NOPs of closed gates."""
+    """The NOPs of closed gates. Savings elsewhere can make the total smaller than this."""
 
 
 @dataclass(frozen=True)

@@ -34,12 +34,12 @@ class Run:
     """How many calls each hook saw, if hooks were attached during the work."""
 
 
-def _script(attached: str, divisor: int) -> str:
+def _script(attached: str) -> str:
     # As in training, the driver runs before netfilter is loaded.
     work = f"""
-        {workload.driver_command(_SUITES, divisor)}
+        {workload.driver_command(_SUITES)}
         {containers.SETUP}
-        {containers.command(divisor)}
+        {containers.command()}
         cat /proc/modules >/out/modules
     """
     if attached in hooks.KINDS:
@@ -50,11 +50,11 @@ def _script(attached: str, divisor: int) -> str:
     return work
 
 
-def count(kernel: Kernel, attached: str, cache: ResultCache | None, divisor: int = 1) -> Run:
+def count(kernel: Kernel, attached: str, cache: ResultCache | None) -> Run:
     """Boot a fleet kernel, and count the driver's suites and the container workload."""
     recording = counting.record(
         kernel,
-        _script(attached, divisor),
+        _script(attached),
         containers.files(kernel) | hooks.files(),
         by_address=attached not in hooks.KINDS,
         cache=cache,
