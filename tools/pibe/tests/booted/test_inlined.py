@@ -17,7 +17,7 @@ MEASURE = f"""
 mount -t tracefs tracefs {TRACEFS}
 cd {TRACEFS}
 dmesg -c >/dev/null
-events() {{ sed -n 's|.*entries-written: .*/\\([0-9]*\\) .*|\\1|p' trace; }}
+events() {{ sed -n 's/^entries: //p' per_cpu/cpu0/stats; }}
 patched_calls() {{ cat {live_patches.CALLS}; }}
 copy() {{ dd if=/dev/zero of=/dev/null count=$1 status=none; }}
 growth() {{ before=$($1); copy $2; echo $(($($1) - before)); }}
