@@ -19,7 +19,7 @@ stock-files := Makefile $(addprefix scripts/,checkpatch.pl const_structs.checkpa
 find = $(sort $(shell find $(1) -type f -regextype egrep -regex '.*\.($(2))'))
 lab := tools/pibe/pibe/lab
 bench-sources := $(wildcard tools/pibe/tests/data/*.c) $(call find,$(lab)/bench $(lab)/workloads,[ch])
-hooks := $(wildcard arch/x86/include/asm/pibe*.h)
+hooks := $(wildcard arch/x86/include/asm/pibe*.h) include/asm-generic/pibe.lds.h include/linux/pibe_stub.h
 macro-lists := arch/x86/pibe/exemptions.h arch/x86/pibe/thunk_list.h arch/x86/pibe/sampler/landmarks.h
 shims := tools/pibe/pibe/cost/timer/kernel.h
 kernel-sources = Kconfig.pibe $(lab)/kernels/native/um/Kconfig \
@@ -150,7 +150,8 @@ run-checkpatch := nice $(stock)/scripts/checkpatch.pl --no-tree --terse --no-sum
 # X-macro's empty default to use its arguments. The collector is not kernel code.
 checkpatch: $(stock)
 	$(run-checkpatch) $(kernel-sources)
-	$(run-checkpatch) --ignore COMPLEX_MACRO,MULTISTATEMENT_MACRO_USE_DO_WHILE,SPACING,TRAILING_SEMICOLON $(hooks)
+	$(run-checkpatch) --ignore BRACKET_SPACE,COMPLEX_MACRO,MACRO_ARG_UNUSED \
+		--ignore MULTISTATEMENT_MACRO_USE_DO_WHILE,SPACING,TRAILING_SEMICOLON $(hooks)
 	$(run-checkpatch) --ignore MACRO_ARG_UNUSED $(macro-lists)
 	$(run-checkpatch) --ignore ENOSYS,STRCPY,VOLATILE $(wildcard tools/pibe/pibe/collector/*.[ch])
 	$(run-checkpatch) $(filter-out $(shims),$(call find,tools/pibe/pibe/cost,[chS]|inc))

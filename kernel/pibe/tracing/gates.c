@@ -7,6 +7,7 @@
  * and the instructions that tracers and live patches have hooked.
  */
 
+#include <linux/cache.h>
 #include <linux/cleanup.h>
 #include <linux/debugfs.h>
 #include <linux/export.h>
@@ -26,12 +27,12 @@
  * job too, but each flip is a batch of its own that interrupts all CPUs, and the
  * function tracer would flip thousands.
  */
-DEFINE_STATIC_KEY_FALSE_RO(pibe_gate_key);
+struct static_key pibe_gate_key __ro_after_init = STATIC_KEY_INIT_FALSE;
 EXPORT_SYMBOL(pibe_gate_key);
 
 bool pibe_is_gate(const struct jump_entry *entry)
 {
-	return jump_entry_key(entry) == &pibe_gate_key.key;
+	return jump_entry_key(entry) == &pibe_gate_key;
 }
 
 static struct pibe_attachments *attachments_of(struct pibe_tables *tables, unsigned long function)

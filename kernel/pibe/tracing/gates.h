@@ -4,6 +4,9 @@
 
 struct dentry;
 
+/* The plugin names this in the entries that it adds to __jump_table. */
+extern struct static_key pibe_gate_key;
+
 void pibe_create_attached_file(struct dentry *dir);
 
 #endif /* _KERNEL_PIBE_TRACING_GATES_H */

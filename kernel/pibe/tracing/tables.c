@@ -92,12 +92,6 @@ static int add_tables(const struct pibe_tables *found)
 	return 0;
 }
 
-/* The linker script defines these. */
-extern struct pibe_row __start_pibe_parts[], __stop_pibe_parts[];
-extern struct pibe_row __start_pibe_gates[], __stop_pibe_gates[];
-extern struct pibe_row __start_pibe_openers[], __stop_pibe_openers[];
-extern struct pibe_row __start_pibe_calls[], __stop_pibe_calls[];
-
 void __init pibe_init_gates(void)
 {
 	const struct pibe_tables found = {
@@ -114,7 +108,8 @@ void __init pibe_init_gates(void)
 #ifdef CONFIG_MODULES
 static struct pibe_table module_table(const struct load_info *info, const char *name)
 {
-	for (const Elf_Shdr *sec = info->sechdrs; sec < info->sechdrs + info->hdr->e_shnum; sec++) {
+	for (unsigned int i = 0; i < info->hdr->e_shnum; i++) {
+		typeof(info->sechdrs) sec = &info->sechdrs[i];
 		struct pibe_row *rows = (struct pibe_row *)sec->sh_addr;
 
 		if ((sec->sh_flags & SHF_ALLOC) && !strcmp(info->secstrings + sec->sh_name, name))

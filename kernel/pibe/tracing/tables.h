@@ -56,6 +56,12 @@ struct pibe_tables {
 	struct pibe_attachments attached[];
 };
 
+/* The bounds of vmlinux's tables, from <asm-generic/pibe.lds.h>. */
+extern struct pibe_row __start_pibe_parts[], __stop_pibe_parts[];
+extern struct pibe_row __start_pibe_gates[], __stop_pibe_gates[];
+extern struct pibe_row __start_pibe_openers[], __stop_pibe_openers[];
+extern struct pibe_row __start_pibe_calls[], __stop_pibe_calls[];
+
 /* text_mutex is needed to change this list. That or RCU is needed to read it. */
 extern struct list_head pibe_all_tables;
 

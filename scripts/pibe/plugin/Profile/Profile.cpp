@@ -76,6 +76,7 @@ public:
 private:
   struct Tally {
     double Runs = 0;
+    bool IsGuess = false;
     MapVector<Function *, double> Targets;
   };
 
@@ -278,12 +279,12 @@ void Matcher::addOnceInlined(Module &M, FunctionAnalysisManager &FAM) {
   }
   for (auto [Call, Runs] :
        guessOnceInlined(M, FAM, Counted, std::move(Entries)))
-    Tallies[Call].Runs = Runs;
+    Tallies[Call] = {Runs, /*IsGuess=*/true, {}};
 }
 
 void Matcher::annotate() {
   for (auto &[Call, T] : Tallies) {
-    setCount(*Call, {T.Runs, T.Runs});
+    setCount(*Call, {T.Runs, T.IsGuess ? 0 : T.Runs});
     setTargets(*Call, rankTargets(T.Targets, T.Runs));
   }
 }
