@@ -22,6 +22,17 @@ FUNCTION, OTHER_FUNCTION = "vfs_read", "do_filp_open"
 SYSTEM_CALL, SECURITY_HOOK = "__x64_sys_newfstatat", "security_inode_getattr"
 MODULE = "overlay"
 
+# With retpolines, stock Linux itself no longer makes the workload's calls of these functions.
+BYPASSED_UNDER_THUNKS = {
+    # INDIRECT_CALL_1() makes the calls direct, and the compiler inlines them within the file.
+    "ip_generic_getfrag",
+    "simple_copy_to_iter",
+    # release_sock() grows too large to be inlined into this, which is then inlined itself.
+    "sockopt_release_sock",
+    # nft_ct_get_fast_eval() takes its place.
+    "nft_ct_get_eval",
+}
+
 # The buffer must hold all the calls of one round of the workload.
 LARGE_BUFFER = "echo 8192 >buffer_size_kb"
 
@@ -34,7 +45,7 @@ def compare(kernel):
     def run(tracers, **options):
         # built/test_traceable.py judges the functions that only one kernel has.
         unshared = frozenset(traced_functions(baseline) ^ traced_functions(fleet))
-        ignored = frozenset(name for name, _ in unshared)
+        ignored = frozenset(name for name, _ in unshared) | BYPASSED_UNDER_THUNKS
         return Comparison(Experiment(tracers, ignored=ignored, **options), baseline, fleet)
 
     return run
@@ -85,6 +96,7 @@ def inject_by_fmod_ret(kernel):
 
 
 GRAPH = f"""
+echo 1 >max_graph_depth
 echo {FUNCTION} >set_graph_function
 {function_tracer(COUNT_SHORT_STEPS, "function_graph")}
 echo >set_graph_function

@@ -16,9 +16,9 @@
 set -e
 attached=/sys/kernel/debug/pibe/attached
 
+# Only PIBE has the file. Testing for it would need stat(), which may be failing.
 gates() {
-	[ -e $attached ] || return 0
-	while read -r name _; do echo "$1 $name"; done <$attached
+	sed "s/ .*//; s/^/$1 /" $attached 2>/dev/null || true
 }
 
 count() {
