@@ -12,7 +12,6 @@ import pytest
 import pibe
 import pibe_kbuild
 from pibe import cli
-from pibe.collector import build
 from pibe.image.binary import Binary
 from pibe.image.switch_plan import POISON
 from pibe.lab import guest_programs
@@ -21,7 +20,7 @@ from pibe.verify.branches import find_branches
 from pibe.verify.findings import DEFENCES
 from pibe.verify.live import check_copy
 from pibe.verify.text import Ranges, decoder
-from support import agents
+from support import agents, attachments, still_guest
 from support.mutants import CALL, INT3, JUMP, LFENCE, NOP, RET, LiveCopy, relative
 from support.selftests import MACHINES
 from support.verdicts import STATUSES
@@ -123,7 +122,6 @@ def hiding_a_return(vmlinux):
 def test_a_fleet_is_protected_with_its_gates_closed_and_with_agents_attached(kernel, verify_in):
     places = list(hiding_a_return(Binary(kernel("fleet").vmlinux)))
     assert places
-    collector = {f"bin/{build.NAME}": build.compile_collector()}
     script = f"""
     verify closed
     {agents.ATTACH}
@@ -132,14 +130,14 @@ def test_a_fleet_is_protected_with_its_gates_closed_and_with_agents_attached(ker
         echo p:inside/${{place%+*}} $place >>tracing/kprobe_events
     done
     echo 1 >tracing/events/inside/enable
-    {build.NAME} --source timer --period 1000000000 -o /tmp/samples -- sleep 3600 &
+    with_probe fentry {attachments.btf_id(kernel("fleet"), "security_file_permission")} sleep 999 &
     sleep 10
     grep OPTIMIZED kprobes/list
     grep bpf_prog_.*bpf] /proc/kallsyms
     grep -v -e OPTIMIZED -e FTRACE kprobes/list
     verify attached
     """
-    results = verify_in("fleet", script, files=collector, reproducible=True)
+    results = verify_in("fleet", script, files=still_guest.programs(), reproducible=True)
     for label in ("closed", "attached"):
         assert_protected(results[label])
         assert (int(results[label]["checked"][2].split()[0]) >= 3) == (label != "closed")

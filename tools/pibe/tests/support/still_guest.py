@@ -32,7 +32,7 @@ def run(kernel, script, *, early="", cmdline="", files=None):
     result = guest.boot(
         kernel.image,
         "\n".join([tracefs, early, _START_CONTAINERS, script]),
-        files=containers.files(kernel) | _programs() | (files or {}),
+        files=containers.files(kernel) | programs() | (files or {}),
         cpu="max,-tsc",
         memory=1024,
         cmdline=f"{_CMDLINE} {cmdline}",
@@ -42,7 +42,7 @@ def run(kernel, script, *, early="", cmdline="", files=None):
     return {name: content.decode() for name, content in result.check().files.items()}
 
 
-def _programs():
+def programs():
     shared = ("-static", workload.SOURCES / "driver/fixtures.c", "-lbpf", "-lelf", "-lz")
     return {
         "bin/count_calls": workload.compile_c(
