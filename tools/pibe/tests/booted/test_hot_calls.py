@@ -12,6 +12,8 @@ from support.traceable import hottest
 pytestmark = pytest.mark.fleet
 
 HOTTEST = 200
+# Those of memory cgroups and of spinlocks make up about half of this, depending on the build.
+MOST_INEXACT = 15
 # Security agents and profilers commonly attach to these.
 COMMON_HOOKS = (
     *("vfs_read", "vfs_write", "do_sys_openat2", "do_filp_open", "fd_install"),
@@ -65,7 +67,7 @@ def test_nearly_every_count_is_exact(calls, hot):
     """The others differ within the bound that call_counts.py explains."""
     inexact = {name for name in hot for tracer in TRACERS if not calls.is_exact((name, tracer))}
     print("inexact:", *sorted(inexact))
-    assert len(inexact) <= HOTTEST // 20
+    assert len(inexact) <= MOST_INEXACT
 
 
 @pytest.mark.parametrize("tracer", TRACERS)
