@@ -85,12 +85,23 @@ SmallVector<Site> pibe::sitesOf(Function &F) {
   return Sites;
 }
 
+/// Whether \p I takes no instruction if its value is returned.
+static bool isFreeCast(const Instruction &I) {
+  AttributeSet Result = I.getFunction()->getAttributes().getRetAttrs();
+  return isa<TruncInst, PtrToIntInst, IntToPtrInst>(I) &&
+         !Result.hasAttribute(Attribute::ZExt) &&
+         !Result.hasAttribute(Attribute::SExt);
+}
+
 bool pibe::isSiblingCall(const CallBase &Call) {
   // Each promotion and each inlining puts a block between call and return.
   constexpr unsigned MaxBlocks = 32;
   SmallPtrSet<const Value *, 4> Results = {&Call};
   const Instruction *Next = Call.isTailCall() ? Call.getNextNode() : nullptr;
   for (unsigned Blocks = 0; Next && Blocks < MaxBlocks; ++Blocks) {
+    for (; isFreeCast(*Next) && Results.contains(Next->getOperand(0));
+         Next = Next->getNextNode())
+      Results.insert(Next);
     if (auto *Return = dyn_cast<ReturnInst>(Next))
       return !Return->getReturnValue() ||
              Results.contains(Return->getReturnValue());
