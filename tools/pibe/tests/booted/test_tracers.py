@@ -19,7 +19,7 @@ pytestmark = pytest.mark.fleet
 
 # These are inlined on the fleet kernel, and the workload calls them.
 FUNCTION, OTHER_FUNCTION = "vfs_read", "do_filp_open"
-SYSTEM_CALL, SECURITY_HOOK = "__x64_sys_newfstatat", "security_inode_getattr"
+SYSTEM_CALL, SECURITY_HOOK = "__x64_sys_sendmsg", "security_inode_getattr"
 MODULE = "overlay"
 
 # With retpolines, stock Linux itself no longer makes the workload's calls of these functions.

@@ -6,7 +6,7 @@
 #
 #   observe count buffer|bpf   the calls that it sees in each step of the workload
 #   observe tally              the calls of each function in the whole workload
-#   observe failures           how many of three calls of stat() fail with EXDEV
+#   observe failures           how many calls of stat() and sendmsg() fail with EXDEV
 #
 # A further argument names the step before which the workload stops.
 #
@@ -50,7 +50,8 @@ tally() {
 }
 
 failures() {
-	echo "failures $(stat / /tmp /client/root/etc 2>&1 | grep -c cross-device)"
+	errors=$(stat / /tmp /client/root/etc 2>&1 || true; /bin/ip link set lo up 2>&1) || true
+	echo "failures $(echo "$errors" | grep -c cross-device)"
 }
 
 if [ "$1" = gates ]; then
