@@ -36,4 +36,6 @@ awk 'FILENAME == ARGV[1] { known[$0]; next }
 		print $0, prefix name suffix
 }' "$list.before" "$list.after" >"$list"
 
-"$PIBE_OBJCOPY" --redefine-syms="$list" "$output"
+# LTO has also hidden every global, which the last link would make local. kallsyms
+# could then not tell a function from a weak alias, and might list the alias.
+"$PIBE_OBJCOPY" --redefine-syms="$list" --wildcard --set-symbol-visibility='*=default' "$output"
