@@ -96,13 +96,13 @@ def test_a_run_is_counted_again_only_if_something_that_decides_it_changes(
     kernel, counts, boots = Kernel(tmp_path), tmp_path / "counts", []
     kernel.config.write_text("")
     kernel.image.write_text("first")
-    counts.write_text('{"instructions": 9, "branches": 1, "unfenced": 0, "sites": [[7, 1, 0, 0]]}')
+    counts.write_text('{"instructions": 9, "branches": 1, "unfenced": 0, "sites": [[7,1,0,0,0]]}')
 
     def run_workload(*_, **__):
         boots.append(1)
-        return SimpleNamespace(output="suite test 5")
+        return SimpleNamespace(output="suite test 5", files={})
 
-    monkeypatch.setattr(counting, "counter", lambda *_: nullcontext(("plugin", counts)))
+    monkeypatch.setattr(counting, "counter", lambda *_, **__: nullcontext(("plugin", counts)))
     monkeypatch.setattr(workload, "run_workload", run_workload)
 
     def count(script="script", program=b"program", **options):
