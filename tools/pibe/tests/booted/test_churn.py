@@ -69,10 +69,14 @@ def plan(kernel):
     assert (len(built_in), len(in_module)) == (40, 5)
     functions = [(vmlinux, name) for name in built_in] + [(module, name) for name in in_module]
 
+    # fentry refuses a function that returns a structure, which a typedef may hide.
+    results = {name: vmlinux.prototypes[name][0].text.rpartition(" -> ")[2] for name in built_in}
+    scalar = [name for name in built_in if results[name].startswith(("void", "int", "ptr"))]
+
     script = attachments.number_entries(built_in)
     choices = {
         "ftrace": [f"by_ftrace {name}" for name in built_in],
-        "fentry": [f"by_fentry {attachments.btf_id(kernel, name)}" for name in built_in],
+        "fentry": [f"by_fentry {attachments.btf_id(kernel, name)}" for name in scalar],
         "patch": [f"by_patch object={part.name} function={name}" for part, name in functions],
     }
     for way, kind in ("entry", "p"), ("return", "r"), ("offset", "p"), ("other_offset", "p"):
@@ -80,7 +84,8 @@ def plan(kernel):
             at = plain_instruction(part, name, chance) if "offset" in way else None
             where = attachments.location(part, at or part.binary.address_of(name))
             script += f"echo {kind}:{way}/{name} {where} >>kprobe_events\n"
-        choices[way] = [f"toggle_event {way}/{name}" for _, name in functions]
+        choices[way] = [f"toggle_event {way}/{name}" for name in built_in]
+        choices[way] += [f"toggle_module_event {way}/{name}" for name in in_module]
     return script, {way: chance.choices(choices[way], k=turns) for way, turns in TURNS.items()}
 
 

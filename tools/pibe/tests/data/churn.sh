@@ -16,6 +16,12 @@ toggle_event() {
 	echo 0 >"events/$1/enable"
 }
 
+# Linux refuses to enable a kprobe whose module is unloaded at that very moment.
+toggle_module_event() {
+	await "echo 1 2>/dev/null >events/$1/enable"
+	echo 0 >"events/$1/enable"
+}
+
 by_ftrace() {
 	cat "/tmp/entries/$1" >instances/churn/set_ftrace_filter
 	echo function >instances/churn/current_tracer
