@@ -267,12 +267,12 @@ def without_empty_hooks(code):
     """Remove from preprocessed C the hooks that do nothing, with their uses."""
     code = re.sub(r"(?m)^#.*", "", code)
     result = r"(?:return (?:false|0|\(\(void \*\)0\)); )?"
-    empty = rf"(?m)^static inline .*[ *](pibe_\w+)\(.*\) \{{ {result}\}}$"
+    empty = rf"(?m)^static inline .*[ *](pibe_\w+)\((?:.*,\n)?.*\) \{{ {result}\}}$"
     for name in re.findall(empty, code):
         never_taken = rf"if \({name}\(.*\)\)\n[^;]*;(?:\s*else)?"
         code = re.sub(rf"(?m)^\s*(?:{name}\(.*\);|{never_taken})$", "", code)
     # The hooks' headers also have these declarations, which make no code.
-    types = "bpf_prog|elf64_hdr|elf64_shdr|ftrace_hash|ftrace_ops|kprobe|module|seq_buf"
+    types = "bpf_prog|elf64_hdr|elf64_shdr|jump_entry|kprobe|load_info|module|seq_buf"
     code = re.sub(rf"(?m)^(?:struct (?:{types})|void pibe_describe_defences\(.*\));$", "", code)
     # One hook takes this function, and so needs it declared earlier.
     code = re.sub(r"(?m)^static .* spec_ctrl_disable_kernel_rrsba\(void\);$", "", code)
